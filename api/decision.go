@@ -1,0 +1,65 @@
+package api
+
+import (
+	"fmt"
+	"time"
+)
+
+// Decision is the payload of every signal. All fields are optional.
+type Decision struct {
+	// By is self-declared: Temporal does not tell a workflow who sent a signal.
+	By     string `json:"by,omitempty"`
+	Ticket string `json:"ticket,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// At is the time before which a cutover must not begin.
+	At string `json:"at,omitempty"`
+	// Expires is the time after which a cutover must not begin, or a duration
+	// counted from At, or from now if there is no At.
+	Expires string `json:"expires,omitempty"`
+}
+
+// Validate reports problems with the decision's text.
+func (d Decision) Validate() *Error { return joinProblems(d.problems()) }
+
+func (d Decision) problems() []error {
+	return []error{bounded("by", d.By), bounded("ticket", d.Ticket), bounded("reason", d.Reason)}
+}
+
+// Approval is consent to shut a source down.
+type Approval struct {
+	// By is self-declared.
+	By      string    `json:"by,omitempty"`
+	Ticket  string    `json:"ticket,omitempty"`
+	Reason  string    `json:"reason,omitempty"`
+	GivenAt time.Time `json:"givenAt"`
+	At      time.Time `json:"at,omitzero"`
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// Approval reads the decision as an approval given at now.
+func (d Decision) Approval(now time.Time) (Approval, *Error) {
+	approval := Approval{By: d.By, Ticket: d.Ticket, Reason: d.Reason, GivenAt: now.UTC()}
+	problems, begins := d.problems(), approval.GivenAt
+	var err error
+	if d.At != "" {
+		if approval.At, err = ParseTime(d.At); err != nil {
+			problems = append(problems, fmt.Errorf("at: %w", err))
+		} else if approval.At.After(begins) {
+			begins = approval.At
+		}
+	}
+	if length, notDuration := time.ParseDuration(d.Expires); notDuration == nil {
+		approval.Expires = begins.Add(length)
+		if !approval.At.IsZero() {
+			approval.Expires = approval.At.Add(length)
+		}
+	} else if d.Expires != "" {
+		if approval.Expires, err = ParseTime(d.Expires); err != nil {
+			problems = append(problems, fmt.Errorf("expires must be a duration such as 2h or a time, and %w", err))
+		}
+	}
+	if !approval.Expires.IsZero() && !approval.Expires.After(begins) {
+		problems = append(problems, fmt.Errorf("the approval would expire at %s, before it could be used: give a later expires", FormatTime(approval.Expires)))
+	}
+	return approval, joinProblems(problems)
+}

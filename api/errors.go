@@ -1,0 +1,78 @@
+package api
+
+import "fmt"
+
+// Code names a kind of failure or warning. Codes are stable; messages are not.
+type Code string
+
+// Refusals: the import stops before any downtime.
+const (
+	CodeInvalidInput         Code = "InvalidInput"
+	CodeSourceNotFound       Code = "SourceNotFound"
+	CodeSourceInvalid        Code = "SourceInvalid"
+	CodeSourceUntrusted      Code = "SourceUntrusted"
+	CodeSourceUnreachable    Code = "SourceUnreachable"
+	CodeLoginFailed          Code = "LoginFailed"
+	CodePermissionDenied     Code = "PermissionDenied"
+	CodeVMNotFound           Code = "VMNotFound"
+	CodeVMAmbiguous          Code = "VMAmbiguous"
+	CodeVMNotImportable      Code = "VMNotImportable"
+	CodeDiskUnsupported      Code = "DiskUnsupported"
+	CodeDeviceUnsupported    Code = "DeviceUnsupported"
+	CodeToolsNotRunning      Code = "ToolsNotRunning"
+	CodeChangeTrackingOff    Code = "ChangeTrackingOff"
+	CodeSnapshotsPresent     Code = "SnapshotsPresent"
+	CodeVDDKMissing          Code = "VDDKMissing"
+	CodeForkliftNotInstalled Code = "ForkliftNotInstalled"
+	CodeCozystackNotFound    Code = "CozystackNotFound"
+	CodeNamespaceNotAllowed  Code = "NamespaceNotAllowed"
+	CodeNamespaceNotFound    Code = "NamespaceNotFound"
+	CodeStorageClassUnusable Code = "StorageClassUnusable"
+	CodeQuotaExceeded        Code = "QuotaExceeded"
+	CodeNetworkNotFound      Code = "NetworkNotFound"
+	CodeInstanceTypeNotFound Code = "InstanceTypeNotFound"
+	CodeProfileUnusable      Code = "ProfileUnusable"
+	CodeFirmwareUnsupported  Code = "FirmwareUnsupported"
+	CodeTargetExists         Code = "TargetExists"
+	CodeImportInProgress     Code = "ImportInProgress"
+	CodeImportNotFound       Code = "ImportNotFound"
+	CodeRecordUnreadable     Code = "RecordUnreadable"
+	CodeRefused              Code = "Refused"
+)
+
+// Failures of an import that is under way.
+const (
+	CodeProviderNotReady   Code = "ProviderNotReady"
+	CodeInventoryFailed    Code = "InventoryFailed"
+	CodePlanInvalid        Code = "PlanInvalid"
+	CodeShutdownFailed     Code = "ShutdownFailed"
+	CodeTransferFailed     Code = "TransferFailed"
+	CodeTransferCanceled   Code = "TransferCanceled"
+	CodeTransferStalled    Code = "TransferStalled"
+	CodeDisksMissing       Code = "DisksMissing"
+	CodeHandoffFailed      Code = "HandoffFailed"
+	CodeTargetMismatch     Code = "TargetMismatch"
+	CodeSourceChanged      Code = "SourceChanged"
+	CodeVerificationFailed Code = "VerificationFailed"
+	CodeTargetNotHalted    Code = "TargetNotHalted"
+	CodeRestoreFailed      Code = "RestoreFailed"
+	CodeCleanupFailed      Code = "CleanupFailed"
+	CodeRecordLost         Code = "RecordLost"
+	CodeStepFailed         Code = "StepFailed"
+	CodeCanceled           Code = "Canceled"
+	CodeTerminated         Code = "Terminated"
+)
+
+// Error is a failure that an operator can act on.
+type Error struct {
+	Code Code `json:"code"`
+	// Message says what happened and what to do.
+	Message string `json:"message"`
+}
+
+// Errorf returns an Error with a formatted message.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }

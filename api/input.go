@@ -1,0 +1,199 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Values of ImportInput.Cutover. A time, as ParseTime reads it, is a third.
+const (
+	CutoverApproval = "approval"
+	CutoverAuto     = "auto"
+)
+
+// Values of ImportInput.OnVerifyFailure.
+const (
+	OnVerifyFailureHold     = "hold"
+	OnVerifyFailureRollback = "rollback"
+)
+
+// EngineForklift copies disks through Forklift and VDDK.
+const EngineForklift = "forklift"
+
+// MaxNameLength is the longest name that Cozystack gives a VMInstance.
+const MaxNameLength = 41
+
+const (
+	maxLabelLength = 63
+	maxTextLength  = 1024
+	maxListLength  = 32
+)
+
+// ImportInput says which VM to import, and how. It names a source and never
+// carries a URL or a credential.
+type ImportInput struct {
+	Source string `json:"source"`
+	// VM is an id (vm-42), a name or an inventory path.
+	VM        string `json:"vm"`
+	Namespace string `json:"namespace"`
+	// Name of the VMInstance. By default it is made from the VM's name.
+	Name string `json:"name,omitempty"`
+	// StorageClass defaults to the cluster's default class.
+	StorageClass string `json:"storageClass,omitempty"`
+	// Warm copies the disks while the source runs.
+	Warm   bool   `json:"warm,omitempty"`
+	Engine string `json:"engine,omitempty"`
+	// Cutover is CutoverApproval (the default), CutoverAuto or a time.
+	Cutover string `json:"cutover,omitempty"`
+	// NoStart leaves the target halted.
+	NoStart bool `json:"noStart,omitempty"`
+	// ForceStopAfter powers off a guest that has not stopped after this long.
+	ForceStopAfter  Duration `json:"forceStopAfter,omitempty"`
+	InstanceType    string   `json:"instanceType,omitempty"`
+	InstanceProfile string   `json:"instanceProfile,omitempty"`
+	// DiskBus is sata (the default), virtio or scsi.
+	DiskBus string `json:"diskBus,omitempty"`
+	// Networks maps a source network's name or id to a network of the namespace.
+	Networks map[string]string `json:"networks,omitempty"`
+	Checks   []Check           `json:"checks,omitempty"`
+	// OnVerifyFailure is OnVerifyFailureHold (the default) or OnVerifyFailureRollback.
+	OnVerifyFailure string `json:"onVerifyFailure,omitempty"`
+}
+
+// Validate reports every problem that can be seen without a server.
+func (in ImportInput) Validate() *Error {
+	problems := append(VMRef{Source: in.Source, VM: in.VM}.problems(),
+		required("namespace", in.Namespace),
+		label.validate("namespace", in.Namespace),
+		instanceName.validate("name", in.Name),
+		subdomain.validate("storageClass", in.StorageClass),
+		subdomain.validate("instanceType", in.InstanceType),
+		subdomain.validate("instanceProfile", in.InstanceProfile),
+		oneOf("engine", in.Engine, EngineForklift),
+		oneOf("diskBus", in.DiskBus, "sata", "virtio", "scsi"),
+		oneOf("onVerifyFailure", in.OnVerifyFailure, OnVerifyFailureHold, OnVerifyFailureRollback),
+		in.ForceStopAfter.validate("forceStopAfter"),
+	)
+	if oneOf("cutover", in.Cutover, CutoverApproval, CutoverAuto) != nil {
+		if _, err := ParseTime(in.Cutover); err != nil {
+			problems = append(problems, fmt.Errorf("cutover must be approval, auto or a time, and %w", err))
+		}
+	}
+	if len(in.Networks) > maxListLength || len(in.Checks) > maxListLength {
+		return invalid("An import takes at most %d networks and %d checks.", maxListLength, maxListLength)
+	}
+	for _, from := range slices.Sorted(maps.Keys(in.Networks)) {
+		field, to := fmt.Sprintf("networks[%q]", from), in.Networks[from]
+		problems = append(problems, required(field, to), label.validate(field, to))
+	}
+	for _, check := range in.Checks {
+		_, err := check.Probe()
+		problems = append(problems, err)
+	}
+	if in.NoStart && len(in.Checks) > 0 {
+		problems = append(problems, errors.New("checks need a started target: remove them, or noStart"))
+	}
+	return joinProblems(problems)
+}
+
+// VMRef names a VM of a source.
+type VMRef struct {
+	Source string `json:"source"`
+	// VM is an id (vm-42), a name or an inventory path.
+	VM string `json:"vm"`
+}
+
+// Validate reports every problem that can be seen without a server.
+func (r VMRef) Validate() *Error { return joinProblems(r.problems()) }
+
+func (r VMRef) problems() []error {
+	return []error{
+		required("source", r.Source), label.validate("source", r.Source),
+		required("vm", strings.TrimSpace(r.VM)), bounded("vm", r.VM),
+	}
+}
+
+// ImportRef names an import that has closed, by its id or by its VM.
+type ImportRef struct {
+	ID     string `json:"id,omitempty"`
+	Source string `json:"source,omitempty"`
+	VM     string `json:"vm,omitempty"`
+	// By, Ticket and Reason go into the record.
+	By     string `json:"by,omitempty"`
+	Ticket string `json:"ticket,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Validate reports every problem that can be seen without a server.
+func (r ImportRef) Validate() *Error {
+	problems := Decision{By: r.By, Ticket: r.Ticket, Reason: r.Reason}.problems()
+	switch {
+	case r.ID == "":
+		problems = append(problems, VMRef{Source: r.Source, VM: r.VM}.problems()...)
+	case r.Source != "" || r.VM != "":
+		problems = append(problems, errors.New("give id, or source and vm, but not both"))
+	}
+	return joinProblems(problems)
+}
+
+// ValidateSourceName checks the name of a source.
+func ValidateSourceName(name string) *Error {
+	return joinProblems([]error{required("source", name), label.validate("source", name)})
+}
+
+type nameRule struct {
+	pattern *regexp.Regexp
+	max     int
+	hint    string
+}
+
+var (
+	label        = nameRule{regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`), maxLabelLength, "lower-case letters, digits and inner hyphens"}
+	instanceName = nameRule{regexp.MustCompile(`^[a-z]([-a-z0-9]*[a-z0-9])?$`), MaxNameLength, "lower-case letters, digits and inner hyphens, starting with a letter"}
+	subdomain    = nameRule{regexp.MustCompile(`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`), 253, "lower-case letters, digits, and inner dots and hyphens"}
+)
+
+func (r nameRule) validate(field, value string) error {
+	if value == "" || len(value) <= r.max && r.pattern.MatchString(value) {
+		return nil
+	}
+	return fmt.Errorf("%s is %.80q: use at most %d %s", field, value, r.max, r.hint)
+}
+
+func required(field, value string) error {
+	if value == "" {
+		return fmt.Errorf("%s is required", field)
+	}
+	return nil
+}
+
+func bounded(field, value string) error {
+	if len(value) > maxTextLength {
+		return fmt.Errorf("%s is %d bytes long and the limit is %d", field, len(value), maxTextLength)
+	}
+	return nil
+}
+
+func oneOf(field, value string, allowed ...string) error {
+	if value == "" || slices.Contains(allowed, value) {
+		return nil
+	}
+	return fmt.Errorf("%s is %.80q: use %s", field, value, strings.Join(allowed, " or "))
+}
+
+func joinProblems(problems []error) *Error {
+	var texts []string
+	for _, problem := range problems {
+		if problem != nil {
+			texts = append(texts, problem.Error())
+		}
+	}
+	if texts == nil {
+		return nil
+	}
+	return invalid("%s.", strings.Join(texts, "; "))
+}

@@ -1,0 +1,49 @@
+// Package api holds what a caller of vmferry's workflows sends and receives:
+// inputs, statuses, error codes, and the names of workflows, signals and queries.
+package api
+
+// TaskQueue is where vmferry's workflows are started.
+const TaskQueue = "vmferry"
+
+// Workflow types.
+const (
+	// WorkflowImportVM takes an ImportInput and returns an ImportStatus.
+	WorkflowImportVM = "ImportVM"
+	// WorkflowResolveVM takes a VMRef and returns a Source.
+	WorkflowResolveVM = "ResolveVM"
+	// WorkflowRollback takes an ImportRef and returns an ImportStatus.
+	WorkflowRollback = "Rollback"
+	// WorkflowRecover takes an ImportRef and returns an ImportStatus.
+	WorkflowRecover = "Recover"
+)
+
+// Signals. Each takes a Decision or no payload, and is also an update of the
+// same name, which answers with an ImportStatus or says why it is refused.
+const (
+	// SignalCutover approves shutting the source down.
+	SignalCutover = "cutover"
+	// SignalWithdraw takes back an approval that has not been acted on.
+	SignalWithdraw = "withdraw"
+	// SignalCancel undoes an import that has not committed.
+	SignalCancel = "cancel"
+	// SignalRollback goes back to the source after the commit.
+	SignalRollback = "rollback"
+	// SignalAccept keeps a target whose verification has not passed.
+	SignalAccept = "accept"
+)
+
+// QueryStatus returns an ImportStatus.
+const QueryStatus = "status"
+
+// Keyword search attributes, published where the Temporal namespace has them.
+const (
+	AttributePhase     = "VmferryPhase"
+	AttributeSource    = "VmferrySource"
+	AttributeNamespace = "VmferryNamespace"
+	AttributeWave      = "VmferryWave"
+)
+
+// ImportID is the default workflow id of the import of one VM.
+func ImportID(source, vmID string) string {
+	return "import-" + source + "-" + vmID
+}

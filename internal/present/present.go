@@ -1,0 +1,121 @@
+// Package present puts an import's status into words, for the Web UI and the terminal alike.
+package present
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/vmferry/vmferry/api"
+)
+
+// Row is one line of a status. Text is not escaped.
+type Row struct{ Label, Text string }
+
+// Rows describes a status. Ages are given only if live, since a page that is not redrawn would lie.
+func Rows(s api.ImportStatus, now time.Time, live bool) []Row {
+	var rows []Row
+	add := func(label string, texts ...string) {
+		for _, text := range texts {
+			if text != "" {
+				rows = append(rows, Row{label, text})
+			}
+		}
+	}
+	add("Phase", string(s.Phase))
+	add("Waiting for", s.WaitingFor)
+	if s.Error != nil {
+		add("Error", s.Error.Error())
+	}
+	add("Result", s.Message)
+	add("Source", Source(s.Source))
+	add("Target", Target(s.Target))
+	if s.Target.Node != "" {
+		add("Running on", strings.Join(append([]string{s.Target.Node}, s.Target.Addresses...), ", "))
+	}
+	if s.Progress != nil {
+		add("Progress", Progress(*s.Progress))
+	}
+	if s.Precopy != nil && !s.Phase.Ended() {
+		add("Warm copy", Precopy(*s.Precopy, now, live))
+	}
+	if s.Approval != nil {
+		add("Approval", Approval(*s.Approval))
+	}
+	add("Not carried over", s.NotCarriedOver...)
+	add("Warning", s.Warnings...)
+	for _, notice := range s.Notices {
+		add("Notice", api.FormatTime(notice.At)+": "+notice.Message)
+	}
+	return rows
+}
+
+// Source names the source VM.
+func Source(s api.Source) string {
+	if s.ID == "" {
+		return s.Name
+	}
+	return fmt.Sprintf("%s (%s in %s)", s.Name, s.ID, s.VCenter)
+}
+
+// Target names the VMInstance and its main settings.
+func Target(t api.Target) string {
+	if t.Name == "" {
+		return t.Namespace
+	}
+	text := t.Namespace + "/" + t.Name
+	if t.StorageClass != "" {
+		text += fmt.Sprintf(", %s on %s", count(len(t.Disks), "disk", "disks"), t.StorageClass)
+	}
+	if t.Profile != "" {
+		text += ", profile " + t.Profile
+	}
+	return text
+}
+
+// Progress gives the percentage and the bytes.
+func Progress(p api.Progress) string {
+	return fmt.Sprintf("%d%% (%s of %s)", p.Percent, Bytes(p.Bytes), Bytes(p.TotalBytes))
+}
+
+// Bytes gives a size in binary units.
+func Bytes(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
+
+// Precopy describes a warm import's copies.
+func Precopy(p api.Precopy, now time.Time, live bool) string {
+	last := "the last from " + api.FormatTime(p.LastAt.UTC())
+	if live {
+		last = "the last " + max(now.Sub(p.LastAt), 0).Round(time.Second).String() + " old"
+	}
+	return fmt.Sprintf("%s made, %s; expected downtime %s", count(p.Copies, "copy", "copies"), last, p.ExpectedDowntime)
+}
+
+// Approval describes who consented, and on what terms.
+func Approval(a api.Approval) string {
+	parts := []string{"given " + api.FormatTime(a.GivenAt)}
+	if a.By != "" {
+		parts = append(parts, "by "+a.By+" (self-declared)")
+	}
+	if a.Ticket != "" {
+		parts = append(parts, "ticket "+a.Ticket)
+	}
+	if !a.At.IsZero() {
+		parts = append(parts, "for "+api.FormatTime(a.At))
+	}
+	if !a.Expires.IsZero() {
+		parts = append(parts, "expires "+api.FormatTime(a.Expires))
+	}
+	if a.Reason != "" {
+		parts = append(parts, a.Reason)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}

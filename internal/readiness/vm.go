@@ -1,0 +1,125 @@
+// Package readiness holds the rules that decide whether a VM can be imported.
+package readiness
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/machine"
+)
+
+// Findings are what the rules found. Each message says how to fix it.
+type Findings struct {
+	Blockers []*api.Error
+	Warnings []string
+}
+
+func (f *Findings) block(code api.Code, format string, args ...any) {
+	f.Blockers = append(f.Blockers, api.Errorf(code, format, args...))
+}
+
+// Err reports every blocker at once, under the first one's code.
+func (f *Findings) Err() error {
+	if len(f.Blockers) == 0 {
+		return nil
+	}
+	var messages []string
+	for _, blocker := range f.Blockers {
+		messages = append(messages, blocker.Message)
+	}
+	return &api.Error{Code: f.Blockers[0].Code, Message: strings.Join(messages, " ")}
+}
+
+// Mode is how the VM would be imported.
+type Mode struct {
+	Warm, ForceStop bool
+	// OwnSnapshots is how many of the VM's snapshots a warm copy under way may account for.
+	OwnSnapshots int
+}
+
+// CheckVM applies the rules about the source VM.
+func CheckVM(vm machine.VM, mode Mode) Findings {
+	var f Findings
+	switch {
+	case vm.Connection != "connected":
+		f.block(api.CodeVMNotImportable, "vCenter reports the VM as %s. Reconnect its host or datastore.", vm.Connection)
+		return f
+	case vm.Template:
+		f.block(api.CodeVMNotImportable, "This is a template. Convert it to a VM first.")
+	case vm.Power == machine.Suspended:
+		f.block(api.CodeVMNotImportable, "The VM is suspended, and its memory cannot be copied. Resume it or shut it down.")
+	case vm.FaultTolerance:
+		f.block(api.CodeVMNotImportable, "The VM has Fault Tolerance on. Turn it off.")
+	case len(vm.Disks) == 0:
+		f.block(api.CodeVMNotImportable, "The VM has no disks, so there is nothing to import.")
+	}
+	for _, disk := range vm.Disks {
+		if problem := diskProblem(disk); problem != "" {
+			f.block(api.CodeDiskUnsupported, "Disk %q (%s) %s.", disk.Label, disk.File, problem)
+		}
+	}
+	for _, device := range vm.Passthrough {
+		f.block(api.CodeDeviceUnsupported, "Device %q is passed through from the host and cannot move. Remove it from the VM.", device)
+	}
+	f.checkTools(vm, mode)
+	if mode.Warm {
+		f.checkWarm(vm, mode)
+	}
+	if vm.NeedsConsolidation {
+		f.Warnings = append(f.Warnings, "The VM's disks need consolidation, which slows the copy. Consolidate them in vCenter.")
+	}
+	if mixedBuses(vm.Disks) {
+		f.Warnings = append(f.Warnings, fmt.Sprintf("The disks are on several kinds of controller, and the target boots from %q. If that is wrong, set the boot order in vSphere.", vm.Disks[0].Label))
+	}
+	return f
+}
+
+func diskProblem(disk machine.Disk) string {
+	switch {
+	case disk.RDM:
+		return "is a raw device mapping (RDM), which VDDK cannot read. Convert it to a virtual disk with Storage vMotion, or detach it"
+	case disk.Shared:
+		return "is shared (multi-writer or SCSI bus sharing), so another VM could change it during the copy. Turn sharing off, or detach it"
+	case disk.Independent:
+		return "is independent, which VDDK cannot read. Set its mode to Dependent"
+	case disk.Encrypted:
+		return "is encrypted by vSphere. Decrypt it by changing its storage policy"
+	case disk.Datastore == "":
+		return "has no datastore. Reconnect the datastore, or detach the disk"
+	case disk.Bytes <= 0:
+		return "has no size, which means that its file is missing or damaged. Repair or detach it"
+	}
+	return ""
+}
+
+func (f *Findings) checkTools(vm machine.VM, mode Mode) {
+	const cause = "VMware Tools is not running, so the guest cannot be shut down cleanly."
+	switch {
+	case vm.Power != machine.PoweredOn || vm.ToolsRunning:
+	case mode.Warm:
+		f.block(api.CodeToolsNotRunning, "%s A warm import needs Tools: start it, or import cold.", cause)
+	case mode.ForceStop:
+		f.Warnings = append(f.Warnings, cause+" It will be powered off, and may lose unwritten data.")
+	default:
+		f.block(api.CodeToolsNotRunning, "%s Start Tools, shut the guest down yourself, or allow a forced stop with --force-stop-after (forceStopAfter).", cause)
+	}
+}
+
+func (f *Findings) checkWarm(vm machine.VM, mode Mode) {
+	if !vm.ChangeTracking {
+		f.block(api.CodeChangeTrackingOff, "A warm import needs changed block tracking, which is off. Set ctkEnabled to TRUE on the VM and its disks, or import cold.")
+	}
+	if theirs := vm.Snapshots - mode.OwnSnapshots; theirs > 0 {
+		f.block(api.CodeSnapshotsPresent, "A warm import needs a VM without snapshots, and this one has %d. vmferry never deletes them: remove them in vCenter, or import cold.", theirs)
+	}
+}
+
+func mixedBuses(disks []machine.Disk) bool {
+	for _, disk := range disks {
+		if disk.Bus != disks[0].Bus {
+			return true
+		}
+	}
+	return false
+}

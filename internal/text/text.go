@@ -1,0 +1,46 @@
+// Package text keeps words that came from outside, such as a VM's name, from
+// being read as markup or as commands.
+package text
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Terminal spells out control and direction-changing characters.
+func Terminal(s string) string {
+	var out strings.Builder
+	for _, r := range s {
+		if unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+var markup = regexp.MustCompile("[\\\\`*_\\[\\]<>&|~!#@]|://|(?i:www\\.)")
+
+// Markdown escapes what would start emphasis, a link, a tag or a table cell.
+func Markdown(s string) string {
+	return markup.ReplaceAllStringFunc(Terminal(s), func(found string) string {
+		if len(found) == 1 {
+			return `\` + found
+		}
+		// A zero-width space is the only thing that stops automatic links.
+		return found[:1] + "\u200b" + found[1:]
+	})
+}
+
+var shellWord = regexp.MustCompile(`^[-\w./:=@,+]+$`)
+
+// Shell quotes s, if it needs it, as one word of a POSIX shell command.
+func Shell(s string) string {
+	if shellWord.MatchString(s) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
