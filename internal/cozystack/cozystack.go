@@ -1,0 +1,125 @@
+// Package cozystack turns copied volumes into VMDisks and a VMInstance, and
+// reads what a cluster offers them.
+package cozystack
+
+import (
+	"context"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+const (
+	appsVersion = "apps.cozystack.io/v1alpha1"
+	// A release, and the main object that it renders, is named by a prefix and the app's name.
+	instancePrefix = "vm-instance-"
+	diskPrefix     = "vm-disk-"
+	idAnnotation   = "vmferry.io/import-id"
+)
+
+var (
+	instances   = k8sclient.Kind[app[instanceSpec]]{APIVersion: appsVersion, Name: "VMInstance", Resource: "vminstances"}
+	disks       = k8sclient.Kind[app[diskSpec]]{APIVersion: appsVersion, Name: "VMDisk", Resource: "vmdisks"}
+	releases    = k8sclient.Kind[release]{APIVersion: "helm.toolkit.fluxcd.io/v2", Name: "HelmRelease", Resource: "helmreleases"}
+	dataVolumes = k8sclient.Kind[dataVolume]{APIVersion: "cdi.kubevirt.io/v1beta1", Name: "DataVolume", Resource: "datavolumes"}
+	vms         = k8sclient.Kind[virtualMachine]{APIVersion: "kubevirt.io/v1", Name: "VirtualMachine", Resource: "virtualmachines"}
+	vmis        = k8sclient.Kind[runningVM]{APIVersion: "kubevirt.io/v1", Name: "VirtualMachineInstance", Resource: "virtualmachineinstances"}
+)
+
+type app[Spec any] struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              Spec `json:"spec"`
+	Status            struct {
+		Conditions []metav1.Condition `json:"conditions"`
+	} `json:"status,omitzero"`
+}
+
+// unready says why the app's release is not installed, or returns "".
+// Creating an app succeeds even when its chart cannot render.
+func (a *app[Spec]) unready() string {
+	switch ready := meta.FindStatusCondition(a.Status.Conditions, "Ready"); {
+	case ready == nil:
+		return "it has not been released yet"
+	case ready.Status != metav1.ConditionTrue:
+		return ready.Reason + ": " + ready.Message
+	}
+	return ""
+}
+
+// Target is one import's VMInstance and VMDisks.
+type Target struct {
+	Kube *k8sclient.Client
+	api.Target
+	Owner    k8sclient.Owner
+	ImportID string
+}
+
+func (t Target) meta(name string) metav1.ObjectMeta {
+	m := t.Owner.Meta(name)
+	m.Annotations = map[string]string{idAnnotation: t.ImportID}
+	return m
+}
+
+func (t Target) renderedName() string { return instancePrefix + t.Name }
+
+// Exists reports whether there is a VMInstance of the target's name.
+func (t Target) Exists(ctx context.Context) (bool, error) {
+	instance, err := instances.In(t.Kube, t.Namespace).Get(ctx, t.Name)
+	return instance != nil, err
+}
+
+// CheckNamesFree refuses a target that would need a name held by another object.
+func (t Target) CheckNamesFree(ctx context.Context) error {
+	type name struct{ apiVersion, kind, resource, name string }
+	names := []name{
+		{appsVersion, instances.Name, instances.Resource, t.Name},
+		{vms.APIVersion, vms.Name, vms.Resource, t.renderedName()},
+	}
+	for _, disk := range t.Disks {
+		names = append(names,
+			name{appsVersion, disks.Name, disks.Resource, disk},
+			name{dataVolumes.APIVersion, dataVolumes.Name, dataVolumes.Resource, diskPrefix + disk},
+			name{"v1", k8sclient.Claims.Name, k8sclient.Claims.Resource, diskPrefix + disk})
+	}
+	for _, n := range names {
+		kind := k8sclient.Kind[k8sclient.Meta]{APIVersion: n.apiVersion, Name: n.kind, Resource: n.resource}
+		found, err := kind.In(t.Kube, t.Namespace).Get(ctx, n.name)
+		if err != nil {
+			return err
+		}
+		if found == nil {
+			continue
+		}
+		fix := "Choose another name with --name (name)."
+		if id := found.Annotations[idAnnotation]; id != "" {
+			fix = "Import " + id + " made it. Choose another name with --name (name), or delete that VMInstance and its VMDisks if you no longer need their data."
+		}
+		return api.Errorf(api.CodeTargetExists, "%s %s/%s already exists, and vmferry overwrites nothing. %s", n.kind, t.Namespace, n.name, fix)
+	}
+	return nil
+}
+
+// Watches wake a wait when any part of the target changes.
+func (t Target) Watches() []k8sclient.Watch {
+	const rendered = "app.kubernetes.io/name=vm-instance"
+	watches := []k8sclient.Watch{
+		instances.In(t.Kube, "").Watch(k8sclient.OwnerLabel, t.Namespace, t.Name),
+		vms.In(t.Kube, "").Watch(rendered, t.Namespace, t.renderedName()),
+		vmis.In(t.Kube, "").Watch(rendered, t.Namespace, t.renderedName()),
+	}
+	for _, disk := range t.Disks {
+		watches = append(watches,
+			disks.In(t.Kube, "").Watch(k8sclient.OwnerLabel, t.Namespace, disk),
+			k8sclient.Claims.In(t.Kube, "").Watch(k8sclient.OwnerLabel, t.Namespace, diskPrefix+disk))
+	}
+	return watches
+}
+
+// annotationPath addresses an annotation in a JSON patch.
+func annotationPath(key string) string {
+	return "/metadata/annotations/" + strings.ReplaceAll(key, "/", "~1")
+}

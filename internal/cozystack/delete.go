@@ -1,0 +1,59 @@
+package cozystack
+
+import (
+	"context"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+// Delete removes what this import made of a target that never ran, in the order
+// in which one part needs the next. It returns what to wait for before calling
+// it again, or "" when all is gone.
+func (t Target) Delete(ctx context.Context) (pending string, err error) {
+	for _, deleteAll := range []func(context.Context, string) ([]string, error){
+		instances.In(t.Kube, t.Namespace).DeleteAll,
+		disks.In(t.Kube, t.Namespace).DeleteAll,
+		dataVolumes.In(t.Kube, t.Namespace).DeleteAll,
+		k8sclient.Claims.In(t.Kube, t.Namespace).DeleteAll,
+	} {
+		if left, err := deleteAll(ctx, t.Owner.Selector()); len(left) > 0 || err != nil {
+			return "the deletion of " + strings.Join(left, ", "), err
+		}
+	}
+	return "", nil
+}
+
+// DeleteVolume lets the provisioner delete a volume that a handoff left
+// retained, once no claim holds it. A volume that has gone to another claim is left alone.
+func (t Target) DeleteVolume(ctx context.Context, v Volume) error {
+	volume, err := k8sclient.Volumes.In(t.Kube, "").Get(ctx, v.Name)
+	if volume == nil {
+		return err
+	}
+	holder := volume.Spec.ClaimRef
+	if holder == nil || holder.Namespace != t.Namespace || holder.Name != v.Claim && holder.Name != diskPrefix+v.Disk {
+		return nil
+	}
+	return t.setReclaimPolicy(ctx, volume, corev1.PersistentVolumeReclaimDelete)
+}
+
+// DeletePartialCopies does the same for volumes that a class with the Retain
+// policy keeps of abandoned copies. They are known by their claims' names.
+func (t Target) DeletePartialCopies(ctx context.Context, claimPrefix string) error {
+	class, err := classes.In(t.Kube, "").Get(ctx, t.StorageClass)
+	if class == nil || class.ReclaimPolicy == nil || *class.ReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
+		return err
+	}
+	volumes, err := k8sclient.Volumes.In(t.Kube, "").List(ctx, "")
+	for _, volume := range volumes {
+		if holder := volume.Spec.ClaimRef; holder != nil && holder.Namespace == t.Namespace && strings.HasPrefix(holder.Name, claimPrefix) {
+			if err := t.setReclaimPolicy(ctx, volume, corev1.PersistentVolumeReclaimDelete); err != nil {
+				return err
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,215 @@
+package cozystack
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+// Volume is a copied disk on its way from the copy's claim to a VMDisk.
+type Volume struct {
+	Disk          string
+	Claim         string
+	ClaimUID      string
+	Name          string
+	Size          string
+	ReclaimPolicy string
+}
+
+type diskSpec struct {
+	Storage      string   `json:"storage"`
+	StorageClass string   `json:"storageClass"`
+	Optical      bool     `json:"optical"`
+	Source       struct{} `json:"source"`
+}
+
+type dataVolume struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		ContentType string `json:"contentType"`
+		Source      struct {
+			Blank struct{} `json:"blank"`
+		} `json:"source"`
+		Storage struct {
+			StorageClassName string                            `json:"storageClassName"`
+			Resources        corev1.VolumeResourceRequirements `json:"resources"`
+		} `json:"storage"`
+	} `json:"spec"`
+}
+
+// Inspect reads what must be remembered of a claim before HandOff changes it.
+func (t Target) Inspect(ctx context.Context, disk string, claim *corev1.PersistentVolumeClaim) (Volume, error) {
+	volume, err := t.volume(ctx, claim.Spec.VolumeName)
+	if err != nil {
+		return Volume{}, err
+	}
+	return Volume{
+		Disk: disk, Claim: claim.Name, ClaimUID: string(claim.UID), Name: volume.Name,
+		// A VMDisk that asks for more than its claim starts a resize.
+		Size: claim.Spec.Resources.Requests.Storage().String(), ReclaimPolicy: string(volume.Spec.PersistentVolumeReclaimPolicy),
+	}, nil
+}
+
+func (t Target) volume(ctx context.Context, name string) (*corev1.PersistentVolume, error) {
+	volume, err := k8sclient.Volumes.In(t.Kube, "").Get(ctx, name)
+	if err == nil && (volume == nil || volume.DeletionTimestamp != nil) {
+		return nil, api.Errorf(api.CodeDisksMissing, "Volume %s, which held a copied disk, has been deleted.", name)
+	}
+	return volume, err
+}
+
+// HandOff gives a volume to its VMDisk without copying it. It does all that it
+// can, and returns what to wait for before calling it again, or "" when done.
+// Each step decides from what it finds, so it may be cut short at any write.
+func (t Target) HandOff(ctx context.Context, v Volume) (pending string, err error) {
+	claims, name := k8sclient.Claims.In(t.Kube, t.Namespace), diskPrefix+v.Disk
+	volume, err := t.volume(ctx, v.Name)
+	if err != nil {
+		return "", err
+	}
+	old, err := claims.Get(ctx, v.Claim)
+	if err != nil {
+		return "", err
+	}
+	if old != nil && string(old.UID) != v.ClaimUID {
+		old = nil
+	}
+	if old != nil {
+		// From here until the end, losing a claim must not lose the volume.
+		stillBound := k8sclient.Edit{Op: "test", Path: "/status/phase", Value: corev1.VolumeBound}
+		if err := t.setReclaimPolicy(ctx, volume, corev1.PersistentVolumeReclaimRetain, stillBound); err != nil {
+			return "", err
+		}
+		if err := t.disown(ctx, old); err != nil {
+			return "", err
+		}
+	} else if holder := volume.Spec.ClaimRef; holder != nil && string(holder.UID) == v.ClaimUID &&
+		volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
+		return "", api.Errorf(api.CodeDisksMissing, "Claim %s was deleted before its volume was protected, so the copy cannot be trusted.", v.Claim)
+	}
+	claim, err := claims.Ensure(ctx, t.newClaim(v, volume))
+	if err != nil {
+		return "", err
+	}
+	if old != nil {
+		if err := claims.Delete(ctx, old, metav1.DeletePropagationBackground); err != nil {
+			return "", err
+		}
+	}
+	if err := t.rebind(ctx, v, volume, claim); err != nil {
+		return "", err
+	}
+	if claim.Status.Phase != corev1.ClaimBound {
+		return "claim " + name + " to bind to volume " + v.Name, nil
+	}
+	populated, err := dataVolumes.In(t.Kube, t.Namespace).Ensure(ctx, t.newDataVolume(v))
+	if err != nil {
+		return "", err
+	}
+	disk, err := disks.In(t.Kube, t.Namespace).Ensure(ctx, &app[diskSpec]{
+		ObjectMeta: t.meta(v.Disk), Spec: diskSpec{Storage: v.Size, StorageClass: t.StorageClass},
+	})
+	switch {
+	case err != nil:
+		return "", err
+	case old != nil:
+		return "the old claim " + v.Claim + " to go", nil
+	case len(claim.OwnerReferences) != 1 || claim.OwnerReferences[0].UID != populated.UID:
+		return "CDI to adopt claim " + name, nil
+	case volume.Status.Phase != corev1.VolumeBound || volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID != claim.UID:
+		return "volume " + v.Name + " to bind to claim " + name, nil
+	case disk.unready() != "":
+		return "Cozystack to release VMDisk " + v.Disk + " (" + disk.unready() + ")", nil
+	}
+	// Left on Retain, the volume would leak when its VMDisk is deleted.
+	return "", t.setReclaimPolicy(ctx, volume, corev1.PersistentVolumeReclaimPolicy(v.ReclaimPolicy))
+}
+
+func (t Target) setReclaimPolicy(ctx context.Context, volume *corev1.PersistentVolume, policy corev1.PersistentVolumeReclaimPolicy, tests ...k8sclient.Edit) error {
+	if volume.Spec.PersistentVolumeReclaimPolicy == policy {
+		return nil
+	}
+	_, err := k8sclient.Volumes.In(t.Kube, "").Edit(ctx, volume.Name, append(tests,
+		k8sclient.Edit{Op: "test", Path: "/metadata/uid", Value: volume.UID},
+		k8sclient.Edit{Op: "replace", Path: "/spec/persistentVolumeReclaimPolicy", Value: policy})...)
+	return err
+}
+
+// disown frees the old claim from Forklift's VM, and from a DataVolume that
+// would copy the disk again once its claim was gone.
+func (t Target) disown(ctx context.Context, old *corev1.PersistentVolumeClaim) error {
+	if len(old.OwnerReferences) == 0 || old.DeletionTimestamp != nil {
+		return nil
+	}
+	for _, owner := range old.OwnerReferences {
+		if owner.Kind == dataVolumes.Name {
+			source := &dataVolume{ObjectMeta: metav1.ObjectMeta{Name: owner.Name, UID: owner.UID}}
+			if err := dataVolumes.In(t.Kube, t.Namespace).Delete(ctx, source, metav1.DeletePropagationOrphan); err != nil {
+				return err
+			}
+		}
+	}
+	_, err := k8sclient.Claims.In(t.Kube, t.Namespace).Merge(ctx, old.Name, fmt.Sprintf(`{"metadata":{"uid":%q,"ownerReferences":null}}`, old.UID))
+	return err
+}
+
+// newClaim has none of Forklift's labels, by which Forklift deletes claims.
+func (t Target) newClaim(v Volume, volume *corev1.PersistentVolume) *corev1.PersistentVolumeClaim {
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: t.meta(diskPrefix + v.Disk), Spec: corev1.PersistentVolumeClaimSpec{
+		VolumeName: volume.Name, StorageClassName: &volume.Spec.StorageClassName,
+		VolumeMode: volume.Spec.VolumeMode, AccessModes: volume.Spec.AccessModes, Resources: v.request(),
+	}}
+	claim.Annotations["cdi.kubevirt.io/storage.populatedFor"] = claim.Name
+	return claim
+}
+
+func (v Volume) request() corev1.VolumeResourceRequirements {
+	size, _ := resource.ParseQuantity(v.Size) // the server refuses the zero of an unreadable size
+	return corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size}}
+}
+
+// rebind points the volume straight at the new claim, so that it is never free for another.
+func (t Target) rebind(ctx context.Context, v Volume, volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) error {
+	if claim.Status.Phase == corev1.ClaimBound {
+		return nil
+	}
+	switch holder := volume.Spec.ClaimRef; {
+	case holder != nil && holder.UID == claim.UID:
+	case holder == nil || string(holder.UID) != v.ClaimUID:
+		return api.Errorf(api.CodeHandoffFailed, "Something else changed which claim holds volume %s during the handoff.", v.Name)
+	default:
+		if _, err := k8sclient.Volumes.In(t.Kube, "").Edit(ctx, volume.Name,
+			k8sclient.Edit{Op: "test", Path: "/spec/claimRef/uid", Value: v.ClaimUID},
+			k8sclient.Edit{Op: "replace", Path: "/spec/claimRef", Value: corev1.ObjectReference{
+				APIVersion: "v1", Kind: k8sclient.Claims.Name, Namespace: t.Namespace, Name: claim.Name, UID: claim.UID,
+			}}); err != nil {
+			return err
+		}
+	}
+	// Left alone, the claim waits up to 15 s for the binder's resync, and this is
+	// downtime. The value changes once a second, so our own write wakes no loop.
+	const touched = "vmferry.io/touched"
+	if now := time.Now().UTC().Format(time.RFC3339); claim.Annotations[touched] != now {
+		_, err := k8sclient.Claims.In(t.Kube, t.Namespace).Edit(ctx, claim.Name, k8sclient.Edit{Op: "add", Path: annotationPath(touched), Value: now})
+		return err
+	}
+	return nil
+}
+
+// newDataVolume is marked for the VMDisk's Helm release to adopt. Its blank
+// source is never used, because the claim says that it is populated.
+func (t Target) newDataVolume(v Volume) *dataVolume {
+	d := &dataVolume{ObjectMeta: t.meta(diskPrefix + v.Disk)}
+	d.Labels["app.kubernetes.io/managed-by"] = "Helm"
+	d.Annotations["meta.helm.sh/release-name"] = d.Name
+	d.Annotations["meta.helm.sh/release-namespace"] = t.Namespace
+	d.Spec.ContentType, d.Spec.Storage.StorageClassName, d.Spec.Storage.Resources = "kubevirt", t.StorageClass, v.request()
+	return d
+}

@@ -1,0 +1,194 @@
+package cozystack
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+const (
+	halted = "Halted"
+	always = "Always"
+	// startAnnotation lets the start happen at most once, and never after a halt,
+	// even when it comes from an attempt that timed out and still runs.
+	startAnnotation = "vmferry.io/start"
+	startPending    = "pending"
+)
+
+var pods = k8sclient.Kind[corev1.Pod]{APIVersion: "v1", Name: "Pod", Resource: "pods"}
+
+type vmCondition struct {
+	Type    string `json:"type"`
+	Status  string `json:"status"`
+	Message string `json:"message"`
+}
+
+type runningVM struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Status            struct {
+		Phase      string        `json:"phase"`
+		Node       string        `json:"nodeName"`
+		Conditions []vmCondition `json:"conditions"`
+		Interfaces []struct {
+			Address string `json:"ipAddress"`
+		} `json:"interfaces"`
+	} `json:"status"`
+}
+
+type release struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Values struct {
+			RunStrategy string `json:"runStrategy"`
+		} `json:"values"`
+	} `json:"spec"`
+	Status struct {
+		ObservedGeneration int64 `json:"observedGeneration"`
+	} `json:"status"`
+}
+
+// Start asks Cozystack to run the VMInstance.
+func (t Target) Start(ctx context.Context) error {
+	all := instances.In(t.Kube, t.Namespace)
+	instance, err := all.Get(ctx, t.Name)
+	switch {
+	case err != nil:
+		return err
+	case instance == nil || !t.Owner.Owns(instance):
+		return api.Errorf(api.CodeVerificationFailed, "VMInstance %s/%s was deleted or replaced before it could be started.", t.Namespace, t.Name)
+	case instance.Annotations[startAnnotation] != startPending:
+		return nil
+	}
+	_, err = all.Edit(ctx, t.Name,
+		k8sclient.Edit{Op: "test", Path: annotationPath(startAnnotation), Value: startPending},
+		k8sclient.Edit{Op: "replace", Path: annotationPath(startAnnotation), Value: "requested"},
+		k8sclient.Edit{Op: "add", Path: "/spec/runStrategy", Value: always})
+	return err
+}
+
+// Halt stops a VMInstance that may have been started. It returns what to wait
+// for before calling it again, or "" once the target is off and will stay off.
+//
+// Cozystack applies changes late, so a start may still be on its way while
+// nothing runs. The apps API shows no generation; the release behind it does.
+func (t Target) Halt(ctx context.Context) (pending string, err error) {
+	all := instances.In(t.Kube, t.Namespace)
+	instance, err := all.Get(ctx, t.Name)
+	if err != nil {
+		return "", err
+	}
+	ours := instance != nil && t.Owner.Owns(instance)
+	if ours && (instance.Spec.RunStrategy != halted || instance.Annotations[startAnnotation] == startPending) {
+		patch := fmt.Sprintf(`{"metadata":{"annotations":{%q:"revoked"}},"spec":{"runStrategy":%q}}`, startAnnotation, halted)
+		if _, err := all.Merge(ctx, t.Name, patch); err != nil {
+			return "", err
+		}
+	}
+	r, err := releases.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
+	if err != nil {
+		return "", err
+	}
+	if instance != nil && r == nil || r != nil && (r.Spec.Values.RunStrategy != halted || r.Status.ObservedGeneration != r.Generation) {
+		return "release " + t.renderedName() + " to catch up with runStrategy Halted", nil
+	}
+	vm, err := vms.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
+	if err != nil {
+		return "", err
+	}
+	// Starting the VM from the dashboard or virtctl changes it behind the release's back.
+	if ours && vm != nil && vm.Spec.RunStrategy != halted {
+		if _, err := vms.In(t.Kube, t.Namespace).Merge(ctx, vm.Name, fmt.Sprintf(`{"spec":{"runStrategy":%q}}`, halted)); err != nil {
+			return "", err
+		}
+	}
+	return t.Unhalted(ctx)
+}
+
+// Unhalted says how the rendered VM runs or is about to, or returns "".
+func (t Target) Unhalted(ctx context.Context) (string, error) {
+	vm, err := vms.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
+	if err != nil {
+		return "", err
+	}
+	if vm != nil && vm.Spec.RunStrategy != halted {
+		return "VirtualMachine " + vm.Name + " to be halted", nil
+	}
+	vmi, err := vmis.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
+	if vmi != nil {
+		return "VirtualMachineInstance " + vmi.Name + " to stop", nil
+	}
+	return "", err
+}
+
+// Started reports whether the VMInstance belongs to this import, and whether it is set to run.
+func (t Target) Started(ctx context.Context) (ours, started bool, err error) {
+	instance, err := instances.In(t.Kube, t.Namespace).Get(ctx, t.Name)
+	if instance == nil {
+		return false, false, err
+	}
+	return t.Owner.Owns(instance), instance.Spec.RunStrategy != halted, nil
+}
+
+// Guest is the state of the started target.
+type Guest struct {
+	// NotRunning is empty when the VM runs, and otherwise says how it stands.
+	NotRunning     string
+	Node           string
+	AgentConnected bool
+	// Addresses are partly the guest's own word, so they are only for showing.
+	Addresses []string
+	uid       string
+}
+
+// Guest reads the state of the started target.
+func (t Target) Guest(ctx context.Context) (Guest, error) {
+	vmi, err := vmis.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
+	if err != nil {
+		return Guest{}, err
+	}
+	var guest Guest
+	if vmi != nil {
+		guest = Guest{Node: vmi.Status.Node, uid: string(vmi.UID)}
+		for _, nic := range vmi.Status.Interfaces {
+			if nic.Address != "" {
+				guest.Addresses = append(guest.Addresses, nic.Address)
+			}
+		}
+		for _, c := range vmi.Status.Conditions {
+			guest.AgentConnected = guest.AgentConnected || c.Type == "AgentConnected" && c.Status == "True"
+		}
+		if vmi.Status.Phase == "Running" && vmi.DeletionTimestamp == nil {
+			return guest, nil
+		}
+	}
+	vm, err := vms.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
+	if vm == nil {
+		guest.NotRunning = "it does not exist"
+		return guest, err
+	}
+	guest.NotRunning = "it is " + cmp.Or(vm.Status.Printable, "not started")
+	for _, c := range vm.Status.Conditions {
+		if c.Type == "Failure" || c.Type == "PodScheduled" && c.Status == "False" {
+			guest.NotRunning += ": " + c.Message
+		}
+	}
+	return guest, nil
+}
+
+// PodAddress returns the address that the cluster gave the running guest, or "".
+// A guest's agent can report any address, so this is the only one to probe.
+func (t Target) PodAddress(ctx context.Context, guest Guest) (string, error) {
+	found, err := pods.In(t.Kube, t.Namespace).List(ctx, "kubevirt.io/created-by="+guest.uid)
+	for _, pod := range found {
+		if pod.Status.Phase == corev1.PodRunning && pod.Spec.NodeName == guest.Node && !pod.Spec.HostNetwork {
+			return pod.Status.PodIP, nil
+		}
+	}
+	return "", err
+}

@@ -1,0 +1,80 @@
+package forklift
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+// DeleteAttempts removes an owner's Plans and all that came of them. Call it
+// once its Migrations have stopped. It returns what to wait for before calling
+// it again, or "" when all is gone.
+func (c Client) DeleteAttempts(ctx context.Context, owner k8sclient.Owner) (pending string, err error) {
+	list, err := plans.In(c.Kube, c.Namespace).List(ctx, owner.Selector())
+	if err != nil {
+		return "", err
+	}
+	for _, p := range list {
+		if pending, err = c.deletePlan(ctx, p); pending != "" || err != nil {
+			return pending, err
+		}
+	}
+	_, migrationErr := migrations.In(c.Kube, c.Namespace).DeleteAll(ctx, owner.Selector())
+	_, networkErr := networkMaps.In(c.Kube, c.Namespace).DeleteAll(ctx, owner.Selector())
+	_, storageErr := storageMaps.In(c.Kube, c.Namespace).DeleteAll(ctx, owner.Selector())
+	return "", errors.Join(migrationErr, networkErr, storageErr)
+}
+
+// deletePlan archives first: only that makes Forklift remove its copy of the
+// vCenter password from the target namespace.
+func (c Client) deletePlan(ctx context.Context, p *plan) (pending string, err error) {
+	all := plans.In(c.Kube, c.Namespace)
+	if !p.Spec.Archived {
+		// Forklift reports Archived even when it could not clean up, which it
+		// cannot without a working provider (pkg/controller/plan/migration.go).
+		state, err := c.Provider(ctx, p.Spec.Provider.Source.Name)
+		if err != nil {
+			return "", err
+		}
+		if state.UID != "" && state.Unready != "" {
+			return "Provider " + p.Spec.Provider.Source.Name + " to work again (" + state.Unready + ")", nil
+		}
+		if p, err = all.Merge(ctx, p.Name, `{"spec":{"archived":true}}`); err != nil {
+			return "", err
+		}
+	}
+	if !p.Status.has("Archived") {
+		return "Forklift to archive Plan " + p.Name, nil
+	}
+	// The Plan's UID is the only way to these, so it goes after them.
+	if left, err := c.deleteProducts(ctx, p); len(left) > 0 || err != nil {
+		return "the deletion of " + strings.Join(left, ", "), err
+	}
+	return "", all.Delete(ctx, p, metav1.DeletePropagationBackground)
+}
+
+// deleteProducts removes what a Plan left in the target namespace. A claim that
+// was handed to a VMDisk has none of Forklift's labels.
+func (c Client) deleteProducts(ctx context.Context, p *plan) (left []string, err error) {
+	namespace, selector := p.Spec.TargetNamespace, "plan="+string(p.UID)
+	vms, vmErr := scaffolds.In(c.Kube, namespace).DeleteAll(ctx, selector)
+	volumes, volumeErr := dataVolumes.In(c.Kube, namespace).DeleteAll(ctx, selector)
+	claims, claimErr := k8sclient.Claims.In(c.Kube, namespace).DeleteAll(ctx, selector)
+	return slices.Concat(vms, volumes, claims), errors.Join(vmErr, volumeErr, claimErr)
+}
+
+// DeleteDataVolumes stops an owner's copies without Forklift's help, so that
+// they let go of the source's disks.
+func (c Client) DeleteDataVolumes(ctx context.Context, owner k8sclient.Owner) error {
+	list, err := plans.In(c.Kube, c.Namespace).List(ctx, owner.Selector())
+	for _, p := range list {
+		_, deleteErr := dataVolumes.In(c.Kube, p.Spec.TargetNamespace).DeleteAll(ctx, "plan="+string(p.UID))
+		err = errors.Join(err, deleteErr)
+	}
+	return err
+}

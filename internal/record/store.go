@@ -1,0 +1,138 @@
+package record
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/naming"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+const (
+	dataKey     = "record.json"
+	recordLabel = "vmferry.io/record"
+	// idLabel is a hash, because a workflow id need not be a valid label.
+	idLabel     = "vmferry.io/id-hash"
+	sourceLabel = "vmferry.io/source-name"
+)
+
+var configMaps = k8sclient.Kind[corev1.ConfigMap]{APIVersion: "v1", Name: "ConfigMap", Resource: "configmaps"}
+
+// Name is the name of a VM's record. Two sources for one vCenter share it.
+func Name(vcenterUUID, vmID string) string {
+	return "record-" + strings.ToLower(vcenterUUID+"-"+vmID)
+}
+
+// Name is the name of the record's ConfigMap.
+func (r *Record) Name() string { return Name(r.VCenterUUID, r.VM.ID) }
+
+// Store is the records of one control namespace.
+type Store struct {
+	Kube      *k8sclient.Client
+	Namespace string
+}
+
+func (s Store) configMaps() k8sclient.Objects[corev1.ConfigMap] {
+	return configMaps.In(s.Kube, s.Namespace)
+}
+
+// Get returns a record, or nil if there is none.
+func (s Store) Get(ctx context.Context, name string) (*Record, error) {
+	stored, err := s.configMaps().Get(ctx, name)
+	if stored == nil {
+		return nil, err
+	}
+	return s.decode(stored)
+}
+
+// WithID returns the records whose latest import has this workflow id.
+func (s Store) WithID(ctx context.Context, id string) ([]*Record, error) {
+	return s.list(ctx, idLabel+"="+hashID(id))
+}
+
+// OfSource returns the records of imports from a source.
+func (s Store) OfSource(ctx context.Context, source string) ([]*Record, error) {
+	return s.list(ctx, sourceLabel+"="+source)
+}
+
+func (s Store) list(ctx context.Context, selector string) ([]*Record, error) {
+	stored, err := s.configMaps().List(ctx, selector)
+	if err != nil {
+		return nil, err
+	}
+	records := make([]*Record, len(stored))
+	for i := range stored {
+		if records[i], err = s.decode(stored[i]); err != nil {
+			return nil, err
+		}
+	}
+	return records, nil
+}
+
+// Swap replaces a record by compare-and-swap. change gets the current record,
+// or nil, and returns the one to store. It runs again if another writer won.
+func (s Store) Swap(ctx context.Context, name string, change func(*Record) (*Record, error)) (*Record, error) {
+	var next *Record
+	lost := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+	err := retry.OnError(retry.DefaultRetry, lost, func() error {
+		stored, err := s.configMaps().Get(ctx, name)
+		if err != nil {
+			return err
+		}
+		var current *Record
+		if stored != nil {
+			if current, err = s.decode(stored); err != nil {
+				return err
+			}
+		}
+		if next, err = change(current); err != nil {
+			return err
+		}
+		return s.write(ctx, name, stored, next)
+	})
+	return next, err
+}
+
+func (s Store) write(ctx context.Context, name string, stored *corev1.ConfigMap, r *Record) error {
+	r.FormatVersion = FormatVersion
+	data, err := json.MarshalIndent(r, "", "  ")
+	if err != nil {
+		return fmt.Errorf("encode record %s: %w", name, err)
+	}
+	write := s.configMaps().Update
+	if stored == nil {
+		stored, write = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, s.configMaps().Create
+	} else if stored.Data[dataKey] == string(data) {
+		return nil
+	}
+	metav1.SetMetaDataLabel(&stored.ObjectMeta, recordLabel, "true")
+	metav1.SetMetaDataLabel(&stored.ObjectMeta, idLabel, hashID(r.ID))
+	metav1.SetMetaDataLabel(&stored.ObjectMeta, sourceLabel, r.Input.Source)
+	stored.Data = map[string]string{dataKey: string(data)}
+	_, err = write(ctx, stored)
+	return err
+}
+
+func (s Store) decode(stored *corev1.ConfigMap) (*Record, error) {
+	var r Record
+	err := json.Unmarshal([]byte(stored.Data[dataKey]), &r)
+	switch {
+	case r.FormatVersion > FormatVersion:
+		return nil, api.Errorf(api.CodeRecordUnreadable, "Record %s/%s has format %d, and this vmferry reads up to %d. Upgrade it.",
+			s.Namespace, stored.Name, r.FormatVersion, FormatVersion)
+	case err != nil || r.FormatVersion < 1 || r.Key == "" || r.Name() != stored.Name:
+		return nil, api.Errorf(api.CodeRecordUnreadable,
+			"ConfigMap %s/%s is not a valid record. Restore it from a backup, or delete it once you have checked by hand which copy of the VM runs.", s.Namespace, stored.Name)
+	}
+	return &r, nil
+}
+
+func hashID(id string) string { return naming.Hash(32, id) }

@@ -1,0 +1,67 @@
+// Package k8sclient reads and writes Kubernetes objects as small typed structs,
+// with the habits that an import needs: writes that are safe to repeat, deletes
+// that touch only our own objects, and waits that are woken by watches.
+package k8sclient
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+const requestTimeout = 30 * time.Second
+
+// Client is a connection to one cluster.
+type Client struct {
+	api dynamic.Interface
+	// streams is api without the time limit on a request.
+	streams dynamic.Interface
+
+	watching     context.Context
+	stopWatching context.CancelFunc
+	mu           sync.Mutex
+	feeds        map[feedKey]*feed
+}
+
+// LoadConfig reads a kubeconfig as kubectl does, or the pod's own account.
+// Both arguments may be empty.
+func LoadConfig(path, contextName string) (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = path
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: contextName}
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, fmt.Errorf("no cluster is configured: set KUBECONFIG or pass --kubeconfig")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	return config, nil
+}
+
+// New returns a client. Close it to stop its watches.
+func New(config *rest.Config) (*Client, error) {
+	config = rest.CopyConfig(config)
+	// The server's own priority and fairness limits us; a second limit here would add downtime.
+	config.QPS = -1
+	streams, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("configure the Kubernetes client: %w", err)
+	}
+	config.Timeout = requestTimeout
+	api, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("configure the Kubernetes client: %w", err)
+	}
+	c := &Client{api: api, streams: streams, feeds: map[feedKey]*feed{}}
+	c.watching, c.stopWatching = context.WithCancel(context.Background())
+	return c, nil
+}
+
+// Close stops the client's watches.
+func (c *Client) Close() { c.stopWatching() }
