@@ -1,0 +1,81 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"go.temporal.io/sdk/temporal"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/forklift"
+	"github.com/vmferry/vmferry/internal/vsphere"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+// Permanent is the type of an activity error that trying again will not cure.
+// Its details are an api.Error. It is not marked non-retryable, because the
+// steps that put a source back are retried whatever the error.
+const Permanent = "Permanent"
+
+// stubbornTries is how often a fault that may be a blip is met before it is believed.
+const stubbornTries = 3
+
+// permanent is the one place that decides which errors end a step. It returns
+// nil for an error that may pass. tries counts how often it was met in a row.
+func (j *job) permanent(err error, tries int) *api.Error {
+	if coded, ok := errors.AsType[*api.Error](err); ok {
+		return coded
+	}
+	if taken, ok := errors.AsType[*k8sclient.NotOursError](err); ok {
+		return api.Errorf(api.CodeTargetExists, "%s, and vmferry overwrites nothing. Choose another name with --name (name).", taken)
+	}
+	if tries < stubbornTries {
+		return nil
+	}
+	_, unreachable := errors.AsType[*vsphere.UnreachableError](err)
+	switch {
+	case unreachable && j.rec == nil:
+		// Before anything is at stake a quick answer is worth more than patience.
+		return api.Errorf(api.CodeSourceUnreachable, "%s. Check the source's URL, and the network from the worker.", err)
+	case tries < 2*stubbornTries:
+		// An API server that has just started refuses what it will soon allow.
+		return nil
+	case errors.Is(err, forklift.ErrInventoryRefused) && tries >= 10*stubbornTries:
+		return api.Errorf(api.CodeInventoryFailed, "Forklift's inventory cannot be read: %s.", err)
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota"):
+		return api.Errorf(api.CodeQuotaExceeded, "The namespace ran out of quota: %s. Raise it.", err)
+	case apierrors.IsForbidden(err):
+		return api.Errorf(api.CodePermissionDenied, "The cluster refused the worker: %s. Give its account that right.", err)
+	}
+	return nil
+}
+
+// classify turns a step's error into what Temporal stores and retries.
+func (j *job) classify(ctx context.Context, err error, tries int) error {
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return ctx.Err()
+	}
+	if coded := j.permanent(err, tries); coded != nil {
+		clean := api.Error{Code: coded.Code, Message: j.scrub(coded.Message)}
+		return temporal.NewApplicationError(clean.Error(), Permanent, clean)
+	}
+	return temporal.NewApplicationError(j.scrub(err.Error()), "Passing")
+}
+
+const maxMessage = 4000
+
+// scrub cleans text that quotes another system, which may have echoed the password.
+func (j *job) scrub(message string) string {
+	if j.source.Password != "" {
+		message = strings.ReplaceAll(message, j.source.Password, "[redacted]")
+	}
+	if len(message) > maxMessage {
+		message = strings.ToValidUTF8(message[:maxMessage], "") + "…"
+	}
+	return message
+}

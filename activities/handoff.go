@@ -1,0 +1,92 @@
+package activities
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/cozystack"
+	"github.com/vmferry/vmferry/internal/record"
+)
+
+func (j *job) handoffDeadline(code api.Code) deadline {
+	return deadline{
+		limit: j.Timing.Handoff, code: code, watches: j.target().Watches(), every: 2 * j.Timing.Retry,
+		advice: "Check CDI, and the HelmReleases in " + j.rec.Target.Namespace + ".",
+	}
+}
+
+// HandOffDisks gives each copied volume to a VMDisk, then deletes Forklift's VM.
+func (a *Activities) HandOffDisks(ctx context.Context, in AttemptRef) error {
+	return act(ctx, a, in.Ref, forward, func(j *job) error {
+		transfer, err := a.forklift().Transfer(ctx, j.attempt(in.Attempt))
+		if err != nil {
+			return err
+		}
+		if j.rec.Volumes == nil {
+			claims, err := a.forklift().Claims(ctx, transfer, j.rec.Target.Namespace, j.rec.VM.Disks, j.rec.Input.Warm)
+			if err != nil {
+				return err
+			}
+			volumes := make([]record.Volume, len(claims))
+			for i, claim := range claims {
+				volume, err := j.target().Inspect(ctx, j.rec.Target.Disks[i], claim)
+				if err != nil {
+					return err
+				}
+				volumes[i] = record.Volume(volume)
+			}
+			// Once the old claims are gone, only the record knows which volume is which disk.
+			if err := j.update(ctx, func(rec *record.Record) {
+				if rec.Volumes == nil {
+					rec.Volumes = volumes
+					rec.Log("disks copied", api.Decision{})
+				}
+			}); err != nil {
+				return err
+			}
+		}
+		if err := j.wait(ctx, j.handoffDeadline(api.CodeHandoffFailed), func() (string, error) { return j.handOff(ctx) }); err != nil {
+			return err
+		}
+		return a.forklift().DeleteScaffold(ctx, transfer, j.rec.Target.Namespace)
+	})
+}
+
+// handOff moves all disks along together, so that their waits overlap.
+func (j *job) handOff(ctx context.Context) (pending string, err error) {
+	for _, volume := range j.rec.Volumes {
+		next, err := j.target().HandOff(ctx, cozystack.Volume(volume))
+		if err != nil {
+			return "", err
+		}
+		pending = cmp.Or(pending, next)
+	}
+	return pending, nil
+}
+
+// CreateInstance creates the VMInstance, halted, and checks the rendered VM against the source.
+func (a *Activities) CreateInstance(ctx context.Context, ref Ref) error {
+	return act(ctx, a, ref, forward, func(j *job) error {
+		return j.wait(ctx, j.handoffDeadline(api.CodeHandoffFailed), func() (string, error) {
+			return j.target().EnsureInstance(ctx, j.rec.Hardware)
+		})
+	})
+}
+
+// Commit makes the target the active copy, if the source is still off and unchanged.
+func (a *Activities) Commit(ctx context.Context, ref Ref) error {
+	return act(ctx, a, ref, forward, func(j *job) error {
+		if j.rec.Committed() {
+			return nil
+		}
+		if _, err := j.stoppedVM(ctx); err != nil {
+			return err
+		}
+		return j.update(ctx, func(rec *record.Record) {
+			rec.Active, rec.CommittedAt = api.SideTarget, time.Now().UTC()
+			rec.Log("committed", api.Decision{})
+		})
+	})
+}

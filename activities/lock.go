@@ -1,0 +1,71 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/activity"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/text"
+)
+
+// abandoned reports whether a record's holder ended without closing it, as a terminated workflow does.
+func (j *job) abandoned(ctx context.Context, holder *record.Holder) (bool, error) {
+	if holder == nil || holder.Namespace != j.holder.Namespace {
+		return false, nil
+	}
+	described, err := activity.GetClient(ctx).DescribeWorkflowExecution(ctx, holder.WorkflowID, "")
+	if _, gone := errors.AsType[*serviceerror.NotFound](err); gone {
+		return true, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("look up workflow %s: %w", holder.WorkflowID, err)
+	}
+	info := described.GetWorkflowExecutionInfo()
+	return info.GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING || info.GetFirstRunId() != holder.FirstRunID, nil
+}
+
+// refuseHeld explains why a record cannot be taken.
+func (j *job) refuseHeld(ctx context.Context, rec *record.Record) error {
+	id := text.Shell(rec.ID)
+	if abandoned, err := j.abandoned(ctx, rec.Holder); err != nil {
+		return err
+	} else if abandoned {
+		return api.Errorf(api.CodeImportInProgress, "Import %s of this VM was terminated before it finished, and the source may be off. Run `vmferry recover %s` first.", id, id)
+	}
+	return api.Errorf(api.CodeImportInProgress, "Import %s is already working on this VM. Follow it with `vmferry status %s --watch`.", id, id)
+}
+
+// CloseInput is the argument of Close.
+type CloseInput struct {
+	Ref
+	Outcome api.Phase  `json:"outcome"`
+	Error   *api.Error `json:"error,omitempty"`
+	// Accepted is set when someone kept a target that failed its verification.
+	Accepted *api.Decision `json:"accepted,omitempty"`
+}
+
+// Close writes the outcome and lets go of the record and the target's name.
+func (a *Activities) Close(ctx context.Context, in CloseInput) error {
+	_, err := execute(ctx, a, in.Ref, func(j *job) (none struct{}, err error) {
+		if j.rec, err = a.records().Get(ctx, in.Record); j.rec == nil || !j.rec.HeldBy(j.holder) {
+			return none, err // an earlier try has closed it
+		}
+		if err := a.records().Release(ctx, j.rec); err != nil {
+			return none, err
+		}
+		return none, j.update(ctx, func(rec *record.Record) {
+			if in.Accepted != nil {
+				rec.Log("accepted without passing verification", *in.Accepted)
+			}
+			rec.Holder, rec.Outcome, rec.Error = nil, in.Outcome, in.Error
+			rec.Log("ended "+string(in.Outcome), api.Decision{})
+		})
+	})
+	return err
+}

@@ -1,0 +1,110 @@
+package activities
+
+import (
+	"context"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/text"
+)
+
+// FindRecord returns the name of the record of an import that has ended.
+func (a *Activities) FindRecord(ctx context.Context, in api.ImportRef) (string, error) {
+	return execute(ctx, a, Ref{}, func(j *job) (string, error) {
+		if in.ID == "" {
+			resolved, err := j.resolve(ctx, api.VMRef{Source: in.Source, VM: in.VM})
+			return resolved.Record, err
+		}
+		found, err := a.records().WithID(ctx, in.ID)
+		switch {
+		case err != nil:
+			return "", err
+		case len(found) == 0:
+			return "", api.Errorf(api.CodeImportNotFound,
+				"No record belongs to import %q. It changed nothing, or a later import of its VM has taken its place.", in.ID)
+		case len(found) > 1:
+			return "", api.Errorf(api.CodeVMAmbiguous,
+				"The id %q was used for %d VMs, among them %s and %s. Name the VM instead, with --source.", in.ID, len(found), found[0].VM.ID, found[1].VM.ID)
+		}
+		return found[0].Name(), nil
+	})
+}
+
+// ReopenInput is the argument of Reopen.
+type ReopenInput struct {
+	Ref
+	// Rollback is true to take back a committed import, and false to recover a terminated one.
+	Rollback bool         `json:"rollback,omitempty"`
+	Who      api.Decision `json:"who"`
+}
+
+// Reopened is an import as its record has it.
+type Reopened struct {
+	Status api.ImportStatus `json:"status"`
+	Input  api.ImportInput  `json:"input"`
+	// Closed is true when nothing is left to do. The record was then not taken.
+	Closed    bool `json:"closed,omitempty"`
+	Committed bool `json:"committed,omitempty"`
+	GoingBack bool `json:"goingBack,omitempty"`
+}
+
+// Reopen takes over the record of an import whose workflow has ended. For a
+// rollback it first makes sure that there is a source to go back to.
+func (a *Activities) Reopen(ctx context.Context, in ReopenInput) (Reopened, error) {
+	return execute(ctx, a, in.Ref, func(j *job) (result Reopened, err error) {
+		if j.rec, err = a.records().Get(ctx, in.Record); err != nil {
+			return result, err
+		}
+		if j.rec == nil {
+			return result, api.Errorf(api.CodeImportNotFound, "This VM has no record, so vmferry has never changed it.")
+		}
+		closed := j.rec.Holder == nil && (!in.Rollback || j.rec.Outcome == api.PhaseRolledBack)
+		if !closed && !j.rec.HeldBy(j.holder) {
+			if err := j.takeOver(ctx, in); err != nil {
+				return result, err
+			}
+		}
+		result = Reopened{Status: j.rec.Status(), Input: j.rec.Input, Closed: closed, Committed: j.rec.Committed(), GoingBack: j.rec.GoingBack}
+		return result, nil
+	})
+}
+
+func (j *job) takeOver(ctx context.Context, in ReopenInput) error {
+	if in.Rollback && j.rec.Committed() && !j.rec.GoingBack {
+		if err := j.confirmSource(ctx); err != nil {
+			return err
+		}
+	}
+	key := j.rec.Key
+	next, err := j.records().Swap(ctx, in.Record, func(rec *record.Record) (*record.Record, error) {
+		if rec == nil || rec.Key != key {
+			return nil, api.Errorf(api.CodeImportInProgress, "The VM's record changed just now. Look at its status, and try again.")
+		}
+		if rec.HeldBy(j.holder) {
+			return rec, nil
+		}
+		id := text.Shell(rec.ID)
+		abandoned, err := j.abandoned(ctx, rec.Holder)
+		switch {
+		case err != nil:
+			return nil, err
+		case rec.Holder != nil && !abandoned:
+			return nil, api.Errorf(api.CodeImportInProgress, "Workflow %s is still open, so send it the signal instead: cancel before the commit, or rollback after it.", text.Shell(rec.Holder.WorkflowID))
+		case in.Rollback && !rec.Committed() && abandoned:
+			return nil, api.Errorf(api.CodeRefused, "Import %s was terminated before its commit. Undo it with `vmferry recover %s`.", id, id)
+		case in.Rollback && !rec.Committed():
+			return nil, api.Errorf(api.CodeRefused, "Import %s ended %s before its commit, so the source is still the active copy and there is nothing to roll back.", id, rec.Outcome)
+		case in.Rollback:
+			rec.GoingBack = true
+			rec.Log("rollback requested", in.Who)
+		default:
+			rec.Log("recovery requested", in.Who)
+		}
+		rec.Holder, rec.Outcome = &j.holder, ""
+		return rec, nil
+	})
+	if err == nil {
+		j.rec = next
+	}
+	return err
+}

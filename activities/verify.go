@@ -1,0 +1,97 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/cozystack"
+	"github.com/vmferry/vmferry/internal/machine"
+	"github.com/vmferry/vmferry/internal/probe"
+)
+
+// StartTarget starts the VMInstance if the source was running, and reports whether it was to be started.
+func (a *Activities) StartTarget(ctx context.Context, ref Ref) (bool, error) {
+	return onRecord(ctx, a, ref, forward, func(j *job) (bool, error) {
+		if !j.rec.StartsTarget() {
+			return false, nil
+		}
+		// The commit has looked too, but a crash can put hours between it and this step.
+		_, power, err := j.power(ctx)
+		if err != nil {
+			return false, err
+		}
+		if power != machine.PoweredOff {
+			return false, api.Errorf(api.CodeSourceChanged, "Something powered the source on after the commit, so the target must not run.")
+		}
+		return true, j.target().Start(ctx)
+	})
+}
+
+// Verified is the result of VerifyTarget.
+type Verified struct {
+	Node      string   `json:"node,omitempty"`
+	Addresses []string `json:"addresses,omitempty"`
+	// Failure is nil when the target runs and has passed every check.
+	Failure *api.Error `json:"failure,omitempty"`
+}
+
+// VerifyInput is the argument of VerifyTarget.
+type VerifyInput struct {
+	Ref
+	// Insist makes a failed verification an error, for a retry policy to repeat.
+	Insist bool `json:"insist,omitempty"`
+}
+
+// VerifyTarget waits for the target to run and to pass the import's checks.
+func (a *Activities) VerifyTarget(ctx context.Context, in VerifyInput) (Verified, error) {
+	return onRecord(ctx, a, in.Ref, forward, func(j *job) (result Verified, err error) {
+		err = j.wait(ctx, deadline{
+			limit: a.Timing.Verify, code: api.CodeVerificationFailed, advice: "Look at the target's console.",
+			watches: j.target().Watches(), every: 3 * a.Timing.Retry,
+		}, func() (string, error) {
+			guest, err := j.target().Guest(ctx)
+			if err != nil {
+				return "", err
+			}
+			result.Node, result.Addresses = guest.Node, guest.Addresses
+			if guest.NotRunning != "" {
+				return "the target to run (" + guest.NotRunning + ")", nil
+			}
+			for _, check := range j.rec.Input.Checks {
+				if err := j.runCheck(ctx, guest, check); err != nil {
+					return fmt.Sprintf("check %s to pass (%v)", check, err), nil
+				}
+			}
+			return "", nil
+		})
+		if failure, ok := errors.AsType[*api.Error](err); ok && !in.Insist {
+			result.Failure, err = failure, nil
+		}
+		return result, err
+	})
+}
+
+func (j *job) runCheck(ctx context.Context, guest cozystack.Guest, check api.Check) error {
+	p, err := check.Probe()
+	if err != nil {
+		return err
+	}
+	if p.Kind == api.CheckAgent {
+		if !guest.AgentConnected {
+			return errors.New("the QEMU guest agent has not connected")
+		}
+		return nil
+	}
+	written, err := j.target().PodAddress(ctx, guest)
+	if err != nil {
+		return err
+	}
+	address, err := netip.ParseAddr(written)
+	if err != nil {
+		return errors.New("the target has no address yet")
+	}
+	return probe.Run(ctx, address, p)
+}

@@ -1,0 +1,70 @@
+package activities
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+// deadline describes a wait.
+type deadline struct {
+	// limit is zero where the check keeps its own time.
+	limit time.Duration
+	// code and advice make the error when the limit passes.
+	code   api.Code
+	advice string
+	// watches wake the wait. Without them, or if they miss a change, it reads
+	// again at growing intervals of at most every.
+	watches []k8sclient.Watch
+	every   time.Duration
+}
+
+// wait calls check until it returns "". Any other text says what is awaited.
+// A passing error is waited out like any other delay.
+func (j *job) wait(ctx context.Context, d deadline, check func() (pending string, err error)) error {
+	changed, stop := j.Kube.Subscribe(d.watches...)
+	defer stop()
+	began, pause, failures := time.Now(), 50*time.Millisecond, 0
+	for {
+		pending, err := check()
+		switch {
+		case err == nil && pending == "":
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err != nil:
+			failures++
+			if coded := j.permanent(err, failures); coded != nil {
+				return coded
+			}
+			pending = "this error to pass: " + err.Error()
+			pause = max(pause, j.Timing.Retry)
+		default:
+			failures = 0
+		}
+		j.report(func(beat *api.Heartbeat) { beat.WaitingFor = j.scrub(pending) })
+		pause = min(pause*3/2, cmp.Or(d.every, 10*j.Timing.Retry))
+		if d.limit > 0 {
+			left := d.limit - time.Since(began)
+			if left <= 0 {
+				return api.Errorf(d.code, "Waited %s for %s. %s", d.limit, pending, d.advice)
+			}
+			pause = min(pause, left)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-changed:
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (j *job) report(change func(*api.Heartbeat)) {
+	beat := *j.beat.Load()
+	change(&beat)
+	j.beat.Store(&beat)
+}

@@ -1,0 +1,159 @@
+package workflows
+
+import (
+	"fmt"
+	"slices"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/vmferry/vmferry/activities"
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/timing"
+)
+
+const maxNotices = 10
+
+// state is what an import carries into its next run when it continues as new.
+// Its JSON is stored in histories.
+type state struct {
+	Input  api.ImportInput  `json:"input"`
+	Ref    activities.Ref   `json:"ref"`
+	Status api.ImportStatus `json:"status"`
+	// Running is the source's power when it was last checked.
+	Running  bool   `json:"running,omitempty"`
+	Provider string `json:"provider,omitempty"`
+	// Attempt numbers the Plans. PlanKey is empty unless the latest one is ready.
+	Attempt  int    `json:"attempt,omitempty"`
+	PlanKey  string `json:"planKey,omitempty"`
+	Failures int    `json:"failures,omitempty"`
+}
+
+// stage says which decisions an import can still take.
+type stage int
+
+const (
+	beforeCutover stage = iota
+	cuttingOver
+	// committed begins when the commit is attempted, because from then on it may have landed.
+	committed
+	goingBack
+	closing
+)
+
+// run is one execution of ImportVM, Rollback or Recover.
+type run struct {
+	state
+	timing timing.Timing
+	// searchable is true when search attributes can be published.
+	searchable bool
+	stage      stage
+	// held is true once the record is known to be ours.
+	held    bool
+	signals []workflow.ReceiveChannel
+
+	cancel, rollback, accept *api.Decision
+	// interrupt ends the waits that a decision has made pointless.
+	interrupt workflow.CancelFunc
+}
+
+// newRun answers queries, signals and updates from the first moment. ctx must not be cancelable.
+func (w Workflows) newRun(ctx workflow.Context) (*run, error) {
+	info := workflow.GetInfo(ctx)
+	r := &run{timing: w.Timing, interrupt: func() {}}
+	r.Ref.Run, r.Status.ID, r.Status.Phase = info.FirstRunID, info.WorkflowExecution.ID, api.PhasePreflight
+	if err := workflow.SetQueryHandlerWithOptions(ctx, api.QueryStatus, func() (api.ImportStatus, error) { return r.Status, nil },
+		workflow.QueryHandlerOptions{Description: "The import's phase, progress, and what it waits for."}); err != nil {
+		return nil, err
+	}
+	// Workers may disagree, so the first one's answer is kept for replay.
+	if err := workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Whether search attributes are registered"},
+		func(workflow.Context) any { return w.SearchAttributes }).Get(&r.searchable); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// do runs a step, and shows it in the status meanwhile.
+func (r *run) do(ctx workflow.Context, s step, argument, result any) *api.Error {
+	r.waitFor(ctx, s.waitingFor)
+	return execute(ctx, r.timing, s, argument, result)
+}
+
+// insist runs a step that must not fail. If it does, the import stays open as
+// NeedsAttention and keeps trying. situation tells the operator which copy runs.
+func (r *run) insist(ctx workflow.Context, s step, argument, result any, situation string) *api.Error {
+	failure := r.do(ctx, s, argument, result)
+	if failure == nil || ctx.Err() != nil {
+		return failure
+	}
+	phase, cause := r.Status.Phase, r.Status.Error
+	r.needAttention(ctx, failure, situation+" vmferry keeps trying.")
+	failure = r.do(ctx, s.with(relentless), argument, result)
+	r.Status.Error = cause
+	r.enter(ctx, phase)
+	return failure
+}
+
+func (r *run) needAttention(ctx workflow.Context, failure *api.Error, situation string) {
+	r.Status.Error = &api.Error{Code: failure.Code, Message: failure.Message + " " + situation}
+	workflow.GetLogger(ctx).Error("The import needs attention", "code", failure.Code, "message", r.Status.Error.Message)
+	r.enter(ctx, api.PhaseNeedsAttention)
+}
+
+// enter moves to a phase.
+func (r *run) enter(ctx workflow.Context, phase api.Phase) {
+	if r.Status.Phase != phase {
+		r.Status.Phase = phase
+		workflow.GetLogger(ctx).Info("Import phase", "phase", phase)
+		r.index(ctx)
+	}
+	r.show(ctx)
+}
+
+func (r *run) waitFor(ctx workflow.Context, what string) {
+	r.Status.WaitingFor = what
+	r.show(ctx)
+}
+
+func (r *run) notice(ctx workflow.Context, format string, args ...any) {
+	notice := api.Notice{At: workflow.Now(ctx).UTC(), Message: fmt.Sprintf(format, args...)}
+	workflow.GetLogger(ctx).Info("Import notice", "message", notice.Message)
+	r.Status.Notices = append(slices.Clone(r.Status.Notices[max(0, len(r.Status.Notices)+1-maxNotices):]), notice)
+	r.show(ctx)
+}
+
+// learn takes from a record's status what the record knows better.
+func (r *run) learn(from api.ImportStatus) {
+	s := &r.Status
+	s.Source, s.Target, s.Active, s.Engine = from.Source, from.Target, from.Active, from.Engine
+	s.NotCarriedOver, s.Warnings = from.NotCarriedOver, from.Warnings
+}
+
+// end sets the outcome. situation says which copy runs.
+func (r *run) end(ctx workflow.Context, phase api.Phase, cause *api.Error, situation string) {
+	r.stage, r.Status.Error = closing, nil
+	if cause != nil {
+		r.Status.Error = &api.Error{Code: cause.Code, Message: cause.Message + " " + situation}
+	} else {
+		r.Status.Message = situation
+	}
+	if r.held {
+		r.insist(ctx, stepClose, activities.CloseInput{Ref: r.Ref, Outcome: phase, Error: r.Status.Error, Accepted: r.accept}, nil, situation)
+	}
+	r.receive(ctx)
+	r.Status.WaitingFor = ""
+	r.enter(ctx, phase)
+}
+
+// result closes the workflow as Completed, Canceled or Failed, with the status attached in each case.
+func (r *run) result() (api.ImportStatus, error) {
+	switch s := r.Status; {
+	case s.Phase == api.PhaseSucceeded:
+		return s, nil
+	case s.Phase == api.PhaseCanceled || s.Error == nil:
+		return s, temporal.NewCanceledError(s)
+	default:
+		return s, temporal.NewNonRetryableApplicationError(s.Error.Message, string(s.Error.Code), nil, s)
+	}
+}

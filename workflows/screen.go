@@ -1,0 +1,68 @@
+package workflows
+
+import (
+	"fmt"
+	"strings"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/present"
+	"github.com/vmferry/vmferry/internal/text"
+)
+
+// index publishes the search attributes. An unregistered one would fail the workflow task for ever.
+func (r *run) index(ctx workflow.Context) {
+	if !r.searchable {
+		return
+	}
+	info := workflow.GetInfo(ctx)
+	var updates []temporal.SearchAttributeUpdate
+	set := func(name, value string) {
+		if value != "" {
+			updates = append(updates, temporal.NewSearchAttributeKeyKeyword(name).ValueSet(value))
+		}
+	}
+	set(api.AttributePhase, string(r.Status.Phase))
+	set(api.AttributeSource, r.Input.Source)
+	set(api.AttributeNamespace, r.Input.Namespace)
+	if parent := info.ParentWorkflowExecution; parent != nil {
+		set(api.AttributeWave, parent.ID)
+	}
+	if err := workflow.UpsertTypedSearchAttributes(ctx, updates...); err != nil {
+		workflow.GetLogger(ctx).Warn("Search attributes were not published", "error", err)
+	}
+}
+
+// show rewrites the current details, which the Web UI renders as Markdown. It adds nothing to the history.
+func (r *run) show(ctx workflow.Context) {
+	var page strings.Builder
+	for _, row := range present.Rows(r.Status, workflow.Now(ctx), false) {
+		page.WriteString("**" + row.Label + ":** " + text.Markdown(row.Text) + "  \n")
+	}
+	info := workflow.GetInfo(ctx)
+	command := "temporal workflow signal"
+	if info.Namespace != "default" {
+		command += " --namespace " + text.Shell(info.Namespace)
+	}
+	offer := func(purpose, signal string) {
+		// An indented block has no fence that an id could close.
+		page.WriteString(fmt.Sprintf("\n%s, send the signal `%s`:\n\n    %s --workflow-id %s --name %s\n",
+			purpose, signal, command, text.Terminal(text.Shell(info.WorkflowExecution.ID)), signal))
+	}
+	switch {
+	case r.stage == beforeCutover && r.Status.Approval == nil && r.Running:
+		offer("To shut the source down and cut over", api.SignalCutover)
+	case r.stage == beforeCutover && r.Status.Approval != nil:
+		offer("To take the approval back", api.SignalWithdraw)
+	case r.stage == committed && r.Status.Phase == api.PhaseNeedsAttention:
+		offer("To keep the target as it is", api.SignalAccept)
+	}
+	if r.stage < committed {
+		offer("To undo the import", api.SignalCancel)
+	} else if r.stage == committed {
+		offer("To go back to the source", api.SignalRollback)
+	}
+	workflow.SetCurrentDetails(ctx, page.String())
+}

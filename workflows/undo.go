@@ -1,0 +1,97 @@
+package workflows
+
+import (
+	"fmt"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/vmferry/vmferry/activities"
+	"github.com/vmferry/vmferry/api"
+)
+
+const (
+	nothingChanged = "Nothing was changed, and the source is as it was."
+	sourceMayBeOff = "The source may be off, and the target has not been started."
+)
+
+// undo takes back an import that has not committed: stop the transfer, restore
+// power, then remove what was made. It returns false, having done nothing, if
+// the commit had landed after all.
+func (r *run) undo(ctx workflow.Context, cause *api.Error) bool {
+	outcome, who := api.PhaseFailed, api.Decision{Reason: string(cause.Code)}
+	if cause.Code == api.CodeCanceled {
+		outcome = api.PhaseCanceled
+		if r.cancel != nil {
+			who, cause = *r.cancel, api.Errorf(api.CodeCanceled, "The import was canceled%s.", attribution(*r.cancel))
+		}
+	}
+	r.stage = goingBack
+	var turned activities.Turned
+	switch turn := (activities.TurnInput{Ref: r.Ref, Who: who}); {
+	case r.held:
+		r.Status.Error = cause
+		r.enter(ctx, api.PhaseRestoring)
+		r.insist(ctx, stepTurnBack, turn, &turned, sourceMayBeOff)
+	case r.Ref.Record != "":
+		// A preflight that failed may have taken the record. At worst that is left for recover.
+		_ = r.do(ctx, stepTurnBack.with(brief), turn, &turned)
+		r.held = turned.Held
+	}
+	switch {
+	case turned.Committed:
+		return false
+	case !r.held:
+		r.end(ctx, outcome, cause, nothingChanged)
+		return true
+	}
+	unstopped := r.do(ctx, stepStopTransfer, r.Ref, nil)
+	var restored activities.Restored
+	r.insist(ctx, stepRestore, activities.RestoreInput{Ref: r.Ref}, &restored, sourceMayBeOff)
+	situation := describeSource(restored) + " The target never ran."
+	r.insist(ctx, stepDeleteTarget, r.Ref, nil, situation)
+	r.insist(ctx, stepDeleteTransfer, r.Ref, nil, situation)
+	if unstopped != nil {
+		// Forklift was slow to stop, and a cold Migration shuts down a source that it finds on.
+		r.insist(ctx, stepRestore, activities.RestoreInput{Ref: r.Ref, Again: true}, nil, sourceMayBeOff)
+	}
+	r.end(ctx, outcome, cause, describeSource(restored)+" Everything that the import made has been removed.")
+	return true
+}
+
+func describeSource(restored activities.Restored) string {
+	switch {
+	case !restored.Touched:
+		return "The source was never shut down."
+	case restored.Running:
+		return "The source is running."
+	default:
+		return "The source is off, as the import found it."
+	}
+}
+
+func (r *run) beginRollback(ctx workflow.Context) *api.Error {
+	refusal := r.do(ctx, stepBeginRollback, activities.TurnInput{Ref: r.Ref, Who: *r.rollback}, nil)
+	if refusal != nil {
+		r.rollback = nil
+	}
+	return refusal
+}
+
+// rollBack goes back from a committed import: halt the target, flip the record,
+// restore the source. cause is the failed verification that led here, if any.
+func (r *run) rollBack(ctx workflow.Context, cause *api.Error) {
+	if cause != nil && cause.Code == api.CodeCanceled {
+		cause = nil
+	}
+	r.stage, r.Status.Error = goingBack, cause
+	r.enter(ctx, api.PhaseRestoring)
+	r.insist(ctx, stepHaltTarget, r.Ref, nil, "The target may be running, so the source stays off.")
+	r.Status.Active, r.Status.Target.Node, r.Status.Target.Addresses = api.SideSource, "", nil
+	var restored activities.Restored
+	r.insist(ctx, stepRestore, activities.RestoreInput{Ref: r.Ref}, &restored, "The target is halted, and the source may be off.")
+	situation := fmt.Sprintf("Rolled back. %s VMInstance %s/%s is halted and its disks are kept: writes made since the cutover are only there. "+
+		"To import the VM again, choose another name, or delete that VMInstance and its VMDisks first.",
+		describeSource(restored), r.Status.Target.Namespace, r.Status.Target.Name)
+	r.insist(ctx, stepDeleteTransfer, r.Ref, nil, situation)
+	r.end(ctx, api.PhaseRolledBack, cause, situation)
+}
