@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/starter"
+)
+
+// goal says whether a command has done what was asked, given how the import ended.
+type goal func(api.ImportStatus) bool
+
+func endsAs(phases ...api.Phase) goal {
+	return func(s api.ImportStatus) bool { return slices.Contains(phases, s.Phase) }
+}
+
+// followPreflight waits the few seconds that it takes to know whether an import was refused.
+func (a *app) followPreflight(parent context.Context, c *starter.Client, run starter.Run, done goal) error {
+	ctx, stop := context.WithTimeout(parent, 30*time.Second)
+	defer stop()
+	var seen api.ImportStatus
+	_, err := c.Watch(ctx, run, func(s api.ImportStatus) {
+		if seen = s; s.Phase != api.PhasePreflight {
+			stop()
+		}
+	})
+	if err != nil && ctx.Err() == nil {
+		return err
+	}
+	return a.report(seen, done)
+}
+
+// follow shows a run until it ends.
+func (a *app) follow(ctx context.Context, c *starter.Client, run starter.Run, done goal) error {
+	t := &tracker{out: a.err, live: isTerminal(a.err) && os.Getenv("TERM") != "dumb"}
+	status, err := c.Watch(ctx, run, func(s api.ImportStatus) { t.update(s, time.Now()) })
+	t.clear()
+	if err != nil {
+		a.say("Detached: the import goes on. Follow it with `vmferry status %s --watch`.", text.Shell(status.ID))
+		if ctx.Err() == nil {
+			return errors.Join(err, a.printStatus(status))
+		}
+	}
+	return a.report(status, done)
+}
+
+func (a *app) report(status api.ImportStatus, done goal) error {
+	if err := a.printStatus(status); err != nil {
+		return err
+	}
+	if status.Phase.Ended() && !done(status) {
+		return errReported
+	}
+	return nil
+}

@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/starter"
+)
+
+func (a *app) importCommand() *cobra.Command {
+	var (
+		in               api.ImportInput
+		id               string
+		networks, checks []string
+		detach           bool
+	)
+	cmd := &cobra.Command{
+		Use: "import VM --source SOURCE -n NAMESPACE", Short: "Import one VM", Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
+		Long: `Import one VM, named by its id (vm-42), its name or its inventory path.
+
+A running source stays on until the cutover is approved. The command follows the
+import to its end; Ctrl-C only stops following.`,
+		Example: `  vmferry import web-01 --source prod -n tenant-shop --storage-class replicated
+  vmferry import db-01 --source prod -n tenant-shop --storage-class replicated \
+    --warm --cutover "2027-03-06 22:00 Europe/Berlin" --check tcp:5432`,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			in.VM = args[0]
+			for _, check := range checks {
+				in.Checks = append(in.Checks, api.Check(check))
+			}
+			if in.Networks, err = parseNetworks(networks); err != nil {
+				return err
+			}
+			asked := api.ImportStatus{ID: id, Source: api.Source{Name: in.VM, VCenter: in.Source}, Target: api.Target{Namespace: in.Namespace, Name: in.Name}}
+			if failure := in.Validate(); failure != nil {
+				return a.refuse(asked, failure)
+			}
+			return withStarter(cmd.Context(), func(c *starter.Client) error {
+				run, err := c.Import(cmd.Context(), id, in)
+				if err != nil {
+					return a.refuse(asked, err)
+				}
+				a.say("Started %s.", run.WorkflowID)
+				if detach {
+					return a.followPreflight(cmd.Context(), c, run, endsAs(api.PhaseSucceeded))
+				}
+				return a.follow(cmd.Context(), c, run, endsAs(api.PhaseSucceeded))
+			})
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&in.Source, "source", "", "the vCenter, as named in \"vmferry source add\"")
+	flags.StringVarP(&in.Namespace, "namespace", "n", "", "namespace of the VMInstance")
+	flags.StringVar(&in.Name, "name", "", "name of the VMInstance (default: made from the VM's)")
+	flags.StringVar(&in.StorageClass, "storage-class", "", "class of the disks (default: the cluster's)")
+	flags.BoolVar(&in.Warm, "warm", false, "copy while the source runs, and only the last changes after its shutdown")
+	flags.StringVar(&in.Cutover, "cutover", api.CutoverApproval, "when to shut the source down: approval, auto, or a time with an offset or zone")
+	flags.StringVar((*string)(&in.ForceStopAfter), "force-stop-after", "", "power off a guest that has not stopped after this `duration`")
+	flags.BoolVar(&in.NoStart, "no-start", false, "leave the target halted")
+	flags.StringVar(&in.InstanceType, "instance-type", "", "instance type (default: the source's CPU and memory)")
+	flags.StringVar(&in.InstanceProfile, "instance-profile", "", "instance profile (default: one that fits the guest)")
+	flags.StringVar(&in.DiskBus, "disk-bus", "", "sata (the default), virtio or scsi")
+	flags.StringArrayVar(&networks, "network", nil, "map a source network to one of the namespace, as `FROM=TO`; repeatable")
+	flags.StringArrayVar(&checks, "check", nil, "verify the started guest: agent, tcp:PORT or http:PORT/PATH; repeatable")
+	flags.StringVar(&in.OnVerifyFailure, "on-verify-failure", "", "hold (the default) or rollback")
+	flags.StringVar(&in.Engine, "engine", "", "what copies the disks: forklift")
+	flags.StringVar(&id, "id", "", "id of the import (default import-SOURCE-VMID)")
+	flags.BoolVar(&detach, "detach", false, "return once the preflight has passed")
+	a.outputFlag(cmd)
+	require(cmd, "source", "namespace")
+	choices(cmd, "cutover", api.CutoverApproval, api.CutoverAuto)
+	choices(cmd, "disk-bus", "sata", "virtio", "scsi")
+	choices(cmd, "on-verify-failure", api.OnVerifyFailureHold, api.OnVerifyFailureRollback)
+	choices(cmd, "engine", api.EngineForklift)
+	return cmd
+}
+
+// parseNetworks splits at the last "=", since a vSphere name may hold one and a Kubernetes name may not.
+func parseNetworks(pairs []string) (map[string]string, error) {
+	networks := map[string]string{}
+	for _, pair := range pairs {
+		at := strings.LastIndex(pair, "=")
+		if at <= 0 {
+			return nil, usagef("--network is %q: write FROM=TO, as in 'VM Network=backend'", pair)
+		}
+		if _, twice := networks[pair[:at]]; twice {
+			return nil, usagef("--network maps %q twice: keep one", pair[:at])
+		}
+		networks[pair[:at]] = pair[at+1:]
+	}
+	return networks, nil
+}

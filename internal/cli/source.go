@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/forklift"
+	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/source"
+	"github.com/vmferry/vmferry/internal/vsphere"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+func (a *app) sourceCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "source", Short: "Add, list and remove vCenters", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	a.clusterFlags(cmd)
+	list := &cobra.Command{
+		Use: "list", Short: "List the sources", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withSources(func(store source.Store) error { return a.listSources(cmd.Context(), store) })
+		},
+	}
+	a.outputFlag(list)
+	remove := &cobra.Command{
+		Use: "remove NAME", Short: "Remove a source and its Forklift providers", Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if failure := api.ValidateSourceName(args[0]); failure != nil {
+				return failure
+			}
+			return a.withSources(func(store source.Store) error { return a.removeSource(cmd.Context(), store, args[0]) })
+		},
+	}
+	cmd.AddCommand(a.sourceAddCommand(), list, remove)
+	return cmd
+}
+
+func (a *app) withSources(do func(source.Store) error) error {
+	config, err := a.kubeConfig()
+	if err != nil {
+		return err
+	}
+	kube, err := k8sclient.New(config)
+	if err != nil {
+		return err
+	}
+	defer kube.Close()
+	return do(source.Store{Kube: kube, Namespace: a.cluster.namespace})
+}
+
+func (a *app) sourceAddCommand() *cobra.Command {
+	var s source.Source
+	var caFile string
+	var fromStdin, noVerify bool
+	cmd := &cobra.Command{
+		Use: "add NAME --url URL --user USER --password-stdin (--ca-file FILE | --insecure)", Short: "Add a vCenter, or replace its settings",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
+		Example: `  vmferry source add prod --url vcenter.example.com --user ferry@vsphere.local \
+    --password-stdin --ca-file ca.pem --vddk-image registry.example.com/vddk:8 < password.txt`,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if failure := api.ValidateSourceName(args[0]); failure != nil {
+				return failure
+			}
+			s.Name, s.URL, s.User, s.VDDKImage = args[0], sdkURL(s.URL), strings.TrimSpace(s.User), strings.TrimSpace(s.VDDKImage)
+			if caFile != "" {
+				if s.CA, err = readCA(caFile); err != nil {
+					return usageError{err}
+				}
+			}
+			if s.Password, err = a.readPassword(); err != nil {
+				return usageError{err}
+			}
+			if err := s.Validate(); err != nil {
+				return usageError{err}
+			}
+			return a.withSources(func(store source.Store) error { return a.addSource(cmd.Context(), store, s, !noVerify) })
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&s.URL, "url", "", "address of vCenter")
+	flags.StringVar(&s.User, "user", "", "vCenter user")
+	flags.BoolVar(&fromStdin, "password-stdin", false, "read the password from standard input")
+	flags.StringVar(&caFile, "ca-file", "", "vCenter's CA certificate")
+	flags.BoolVar(&s.Insecure, "insecure", false, "do not verify vCenter's certificate")
+	flags.StringVar(&s.VDDKImage, "vddk-image", "", "container image with VMware's VDDK")
+	flags.BoolVar(&noVerify, "no-verify", false, "save the source without trying to log in")
+	require(cmd, "url", "user", "password-stdin")
+	cmd.MarkFlagsOneRequired("ca-file", "insecure")
+	cmd.MarkFlagsMutuallyExclusive("ca-file", "insecure")
+	return cmd
+}
+
+func (a *app) addSource(ctx context.Context, store source.Store, s source.Source, verify bool) error {
+	existing, err := store.List(ctx)
+	if err != nil {
+		return err
+	}
+	did := "added"
+	if at := slices.IndexFunc(existing, func(old source.Source) bool { return old.Name == s.Name }); at >= 0 {
+		// A new password is the usual reason to add a source again, and should not cost it its image.
+		did, s.VDDKImage = "updated", cmp.Or(s.VDDKImage, existing[at].VDDKImage)
+		if existing[at].URL != s.URL {
+			if err := checkUnused(ctx, store, s.Name); err != nil {
+				return err
+			}
+		}
+	}
+	if verify {
+		var pool vsphere.Pool
+		defer pool.Close(ctx)
+		_, err := pool.VCenter(ctx, s.Name, vsphere.Login{URL: s.URL, User: s.User, Password: s.Password, CA: s.CA, Insecure: s.Insecure}).UUID(ctx)
+		if _, unreachable := errors.AsType[*vsphere.UnreachableError](err); unreachable && ctx.Err() == nil {
+			a.say("Warning: the login was not checked, because %v. Only the worker and the cluster need to reach it.", err)
+		} else if err != nil {
+			return fmt.Errorf("%w Nothing was saved", err)
+		}
+	}
+	if err := store.Put(ctx, s); err != nil {
+		return err
+	}
+	if s.VDDKImage == "" {
+		a.say("Warning: without --vddk-image, Forklift cannot copy this source's disks.")
+	}
+	return a.print("Source " + s.Name + " " + did + ".")
+}
+
+// checkUnused protects open imports, which need their source to power a VM back on.
+func checkUnused(ctx context.Context, store source.Store, name string) error {
+	records, err := record.Store(store).OfSource(ctx, name)
+	var open []string
+	for _, rec := range records {
+		if rec.Holder != nil {
+			open = append(open, rec.ID)
+		}
+	}
+	if open != nil {
+		return api.Errorf(api.CodeImportInProgress, "Source %q is in use by %s. Let that end, or cancel or recover it, first.", name, strings.Join(open, ", "))
+	}
+	return err
+}
+
+func (a *app) removeSource(ctx context.Context, store source.Store, name string) error {
+	if _, err := store.Get(ctx, name); err != nil {
+		return err
+	}
+	if err := checkUnused(ctx, store, name); err != nil {
+		return err
+	}
+	if err := forklift.Client(store).DeleteProviders(ctx, name); err != nil {
+		return err
+	}
+	if err := store.Delete(ctx, name); err != nil {
+		return err
+	}
+	return a.print("Source " + name + " removed. Its records are kept; a rollback needs the source added again.")
+}
+
+func (a *app) listSources(ctx context.Context, store source.Store) error {
+	sources, err := store.List(ctx)
+	if err != nil {
+		return err
+	}
+	if a.json() {
+		return a.printJSON(struct {
+			Sources []source.Source `json:"sources"`
+		}{sources})
+	}
+	rows := [][]string{{"NAME", "URL", "USER", "TLS", "VDDK IMAGE"}}
+	for _, s := range sources {
+		tls := "verified"
+		if s.Insecure {
+			tls = "insecure"
+		}
+		rows = append(rows, []string{s.Name, s.URL, s.User, tls, cmp.Or(s.VDDKImage, "-")})
+	}
+	return a.printTable(rows)
+}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"log/slog"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/exp/zapslog"
+	"go.uber.org/zap/zapcore"
+	"k8s.io/klog/v2"
+
+	"github.com/vmferry/vmferry/worker"
+)
+
+func (a *app) workerCommand() *cobra.Command {
+	var options worker.Options
+	var level, format string
+	cmd := &cobra.Command{
+		Use: "worker", Short: "Run imports", Args: cobra.NoArgs,
+		Long: "Run imports until stopped. Several workers may run at once, and any may be stopped at any moment.",
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if err := options.Validate(); err != nil {
+				return usageError{err}
+			}
+			if options.Logger, err = a.logger(level, format); err != nil {
+				return err
+			}
+			logs := zapslog.NewHandler(options.Logger.Core(), zapslog.AddStacktraceAt(slog.LevelError+1))
+			klog.SetSlogLogger(slog.New(logs))
+			if options.Kube, err = a.kubeConfig(); err != nil {
+				return err
+			}
+			if options.Temporal, options.TemporalNamespace, err = dialTemporal(cmd.Context(), logs); err != nil {
+				return err
+			}
+			defer options.Temporal.Close()
+			options.ControlNamespace = a.cluster.namespace
+			return worker.Run(cmd.Context(), options)
+		},
+	}
+	a.clusterFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringSliceVar(&options.AllowedNamespaces, "allow-namespace", []string{worker.DefaultAllowedNamespace}, "namespaces to import into; * matches anything")
+	flags.StringVar(&options.ForkliftNamespace, "forklift-namespace", worker.DefaultForkliftNamespace, "namespace of Forklift's inventory Service")
+	flags.StringVar(&options.InventoryURL, "inventory-url", "", "address of Forklift's inventory, instead of its Service")
+	flags.StringVar(&options.InventoryCAFile, "inventory-ca-file", "", "CA of Forklift's inventory, instead of the one in its Secret")
+	flags.StringVar(&options.InventoryServerName, "inventory-server-name", "", "name in the inventory's certificate, if not the URL's host")
+	flags.StringVar(&options.Deadlines, "deadlines", "", "changes to the default deadlines, as in shutdown=5m,stall=1h")
+	flags.StringVar(&level, "log-level", "info", "debug, info, warn or error")
+	flags.StringVar(&format, "log-format", "", "json or console (default console on a terminal, else json)")
+	envFlag(flags, "allow-namespace", "forklift-namespace", "inventory-url", "inventory-ca-file", "inventory-server-name", "deadlines", "log-level", "log-format")
+	choices(cmd, "log-level", "debug", "info", "warn", "error")
+	choices(cmd, "log-format", "json", "console")
+	return cmd
+}
+
+func (a *app) logger(level, format string) (*zap.Logger, error) {
+	threshold, err := zapcore.ParseLevel(level)
+	if err != nil {
+		return nil, usagef("--log-level is %q: use debug, info, warn or error", level)
+	}
+	config := zap.NewProductionEncoderConfig()
+	config.EncodeTime = zapcore.ISO8601TimeEncoder
+	encoder := zapcore.NewJSONEncoder(config)
+	switch {
+	case format == "console" || format == "" && isTerminal(a.err):
+		encoder = zapcore.NewConsoleEncoder(config)
+	case format != "" && format != "json":
+		return nil, usagef("--log-format is %q: use json or console", format)
+	}
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(a.err)), threshold)), nil
+}
