@@ -24,8 +24,10 @@ const (
 type tracker struct {
 	out io.Writer
 	// live is true when out is a terminal.
-	live    bool
-	last    api.ImportStatus
+	live bool
+	last api.ImportStatus
+	// told holds the last waits of this phase that got a line.
+	told    []string
 	samples []sample
 	// step is the last progress that got a plain line, in tenths.
 	step int
@@ -57,8 +59,14 @@ func (t *tracker) update(s api.ImportStatus, now time.Time) {
 			line("%s", notice.Message)
 		}
 	}
-	if s.Phase != t.last.Phase || !t.live && s.WaitingFor != t.last.WaitingFor {
+	if s.Phase != t.last.Phase {
+		t.told = nil
+	}
+	// A wait is told in brief between its heartbeats, which is no news.
+	known := slices.ContainsFunc(t.told, func(told string) bool { return strings.HasPrefix(told, s.WaitingFor) })
+	if s.Phase != t.last.Phase || !t.live && !known {
 		line("%s", waiting(s))
+		t.told = append(t.told[max(0, len(t.told)-1):], s.WaitingFor)
 	}
 	if s.Error != nil && !s.Phase.Ended() && (t.last.Error == nil || *s.Error != *t.last.Error) {
 		line("%s", s.Error)

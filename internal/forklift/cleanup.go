@@ -55,6 +55,9 @@ func (c Client) deletePlan(ctx context.Context, p *plan) (pending string, err er
 	if left, err := c.deleteProducts(ctx, p); len(left) > 0 || err != nil {
 		return "the deletion of " + strings.Join(left, ", "), err
 	}
+	if _, err := migrations.In(c.Kube, c.Namespace).DeleteAll(ctx, k8sclient.Owner(p.Labels[k8sclient.OwnerLabel]).Selector()); err != nil {
+		return "", err
+	}
 	return "", all.Delete(ctx, p, metav1.DeletePropagationBackground)
 }
 

@@ -1,0 +1,38 @@
+GO ?= go
+LAB_DIR ?= .lab/demo
+RUN_DIR ?= $(or $(XDG_STATE_HOME),$(HOME)/.local/state)/vmferry
+E2E = $(GO) test ./test/e2e -count=1 -timeout 40m
+
+.PHONY: build servers demo demo-stop run test test-forklift chaos lint
+
+build: ## bin/vmferry and bin/vmferry-lab
+	$(GO) build -o bin/ ./cmd/...
+
+servers: ## Temporal, etcd and Kubernetes, into a cache outside the checkout
+	@scripts/servers.sh
+
+demo: servers build ## import a VM in the lab, and leave the lab running
+	@scripts/demo.sh "$(LAB_DIR)"
+
+demo-stop: build
+	@bin/vmferry-lab down --dir "$(LAB_DIR)"
+
+run: build ## a local Temporal and a worker, for the cluster of your kubeconfig
+	@scripts/servers.sh temporal kubectl
+	@bin/vmferry-lab run --dir "$(RUN_DIR)" $(RUN_FLAGS)
+
+# The race detector needs a C compiler, which a machine with only Go and make lacks.
+RACE = $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
+
+test: servers ## everything
+	$(GO) test $(RACE) $(shell $(GO) list ./... | grep -v /test/e2e)
+	$(E2E)
+
+test-forklift: servers ## against a real controller: FORKLIFT_CONTROLLER=PATH FORKLIFT_CRDS=DIR
+	@scripts/test-forklift.sh "$(FORKLIFT_CONTROLLER)" "$(FORKLIFT_CRDS)"
+
+chaos: servers ## 50 imports while workers and servers are killed: [SEED=N]
+	$(E2E) -run '^TestChaos$$' -v -chaos.imports=50 -chaos.seed=$(or $(SEED),1)
+
+lint: ## gofmt, go build, golangci-lint and workflowcheck
+	@scripts/lint.sh

@@ -1,0 +1,106 @@
+// Package cdi stands in for the Containerized Data Importer: it gives each
+// DataVolume a claim, and fills it with the bytes of a simulated VM's disk.
+package cdi
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vmferry/vmferry/internal/lab/control"
+	"github.com/vmferry/vmferry/internal/lab/vcenter"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+type cdi struct {
+	*control.Cluster
+	vcenter *vcenter.VCenter
+	volumes control.Cache[control.DataVolume]
+	// copies holds the *importer of each DataVolume that is being filled, by namespace and name.
+	copies sync.Map
+	// victims holds the Migration that a VM's "once" fault strikes, by VM id.
+	victims sync.Map
+}
+
+// Start runs the stand-in.
+func Start(c *control.Cluster, v *vcenter.VCenter) {
+	s := &cdi{Cluster: c, vcenter: v, volumes: control.Watch(c, control.DataVolumes)}
+	loop := control.Run(c, s.volumes, s.reconcile)
+	control.Watch(c, k8sclient.Claims).OnChange(func(claim *corev1.PersistentVolumeClaim) { loop.Wake(claim.Namespace, claim.Name) })
+}
+
+func (s *cdi) reconcile(ctx context.Context, namespace, name string) (time.Duration, error) {
+	volume := s.volumes.Get(namespace, name)
+	if volume == nil || volume.DeletionTimestamp != nil {
+		s.stopCopy(namespace, name)
+		return 0, nil
+	}
+	status, again, err := s.sync(ctx, volume)
+	if err != nil || status == volume.Status {
+		return again, err
+	}
+	volume.Status = status
+	_, err = control.DataVolumes.In(s.Kube, namespace).Update(ctx, volume, "status")
+	return again, err
+}
+
+// sync follows pkg/controller/datavolume/controller-base.go.
+func (s *cdi) sync(ctx context.Context, volume *control.DataVolume) (status control.DataVolumeStatus, again time.Duration, err error) {
+	claims := k8sclient.Claims.In(s.Kube, volume.Namespace)
+	status = control.DataVolumeStatus{ClaimName: volume.Name, Phase: "Pending", Progress: "N/A"}
+	claim, err := claims.Get(ctx, volume.Name)
+	switch {
+	case err != nil:
+		return status, 0, err
+	case claim == nil:
+		// Also for a DataVolume that had succeeded: it is then filled again.
+		s.stopCopy(volume.Namespace, volume.Name)
+		if live, err := control.DataVolumes.In(s.Kube, volume.Namespace).Get(ctx, volume.Name); live == nil || live.DeletionTimestamp != nil {
+			return volume.Status, 0, err
+		}
+		if err := control.IgnoreExists(claims.Create(ctx, newClaim(volume))); err != nil {
+			return status, time.Second, s.Warn(ctx, volume, "ErrCreatingPVC", err.Error())
+		}
+		return status, 0, nil
+	case claim.DeletionTimestamp != nil:
+		return volume.Status, 0, nil
+	}
+	populated := claim.Annotations["cdi.kubevirt.io/storage.populatedFor"] == volume.Name
+	if !metav1.IsControlledBy(claim, volume) {
+		if !populated {
+			return volume.Status, 0, s.Warn(ctx, claim, "ErrResourceExists", "Resource \""+claim.Name+"\" already exists and is not managed by DataVolume")
+		}
+		claim.OwnerReferences = append(claim.OwnerReferences, control.OwnedBy(control.DataVolumes, volume)...)
+		if _, err := claims.Update(ctx, claim); err != nil {
+			return status, 0, err
+		}
+	}
+	switch {
+	case claim.Status.Phase != corev1.ClaimBound:
+		return status, 0, nil
+	case populated || volume.Spec.Source.Blank != nil:
+		status.Phase = "Succeeded"
+		return status, 0, nil
+	case volume.Status.Phase == "Succeeded" || volume.Spec.Source.VDDK == nil:
+		return volume.Status, 0, nil
+	}
+	return s.fill(ctx, volume, claim)
+}
+
+func newClaim(volume *control.DataVolume) *corev1.PersistentVolumeClaim {
+	annotations := map[string]string{control.ImporterPod: "importer-" + volume.Name}
+	maps.Copy(annotations, volume.Annotations)
+	return &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Name: volume.Name, Labels: volume.Labels, Annotations: annotations, OwnerReferences: control.OwnedBy(control.DataVolumes, volume)},
+		Spec: corev1.PersistentVolumeClaimSpec{
+			// Block and ReadWriteMany, as on Cozystack's replicated class, are not Kubernetes' defaults:
+			// a claim that does not take them from the volume will not bind.
+			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}, VolumeMode: new(corev1.PersistentVolumeBlock),
+			Resources: volume.Spec.Storage.Resources, StorageClassName: &volume.Spec.Storage.StorageClassName,
+		},
+	}
+}

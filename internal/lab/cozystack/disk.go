@@ -1,0 +1,56 @@
+package cozystack
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/vmferry/vmferry/internal/lab/control"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+type diskChart struct{ *control.Cluster }
+
+func (c diskChart) install(ctx context.Context, r *release) (problem, err error) {
+	values := struct {
+		Storage      resource.Quantity `json:"storage"`
+		StorageClass string            `json:"storageClass"`
+	}{resource.MustParse("5Gi"), "replicated"}
+	if problem := readValues(r, &values); problem != nil {
+		return problem, nil
+	}
+	claim, err := k8sclient.Claims.In(c.Kube, r.Namespace).Get(ctx, r.Name)
+	if err != nil {
+		return nil, err
+	}
+	if claim != nil && values.Storage.Cmp(*claim.Spec.Resources.Requests.Storage()) > 0 {
+		return errors.New("the chart would run a Job to resize the claim, which the lab cannot do"), nil
+	}
+	volumes := control.DataVolumes.In(c.Kube, r.Namespace)
+	existing, err := volumes.Get(ctx, r.Name)
+	if err != nil {
+		return nil, err
+	}
+	if existing != nil {
+		return notAdoptable(existing.ObjectMeta), nil
+	}
+	volume := &control.DataVolume{ObjectMeta: helmMeta(r)}
+	volume.Spec.ContentType, volume.Spec.Source.Blank, volume.Spec.Storage.StorageClassName = "kubevirt", &struct{}{}, values.StorageClass
+	volume.Spec.Storage.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: values.Storage}
+	return nil, control.IgnoreExists(volumes.Create(ctx, volume))
+}
+
+func (c diskChart) uninstall(ctx context.Context, namespace, name string) error {
+	return deleteIf(ctx, control.DataVolumes.In(c.Kube, namespace), name, func(v *control.DataVolume) bool { return notAdoptable(v.ObjectMeta) == nil })
+}
+
+// readValues lays a release's values over the chart's defaults. Unknown ones are ignored.
+func readValues(r *release, defaults any) error {
+	if len(r.Spec.Values) == 0 {
+		return nil
+	}
+	return json.Unmarshal(r.Spec.Values, defaults)
+}

@@ -1,0 +1,133 @@
+package cozystack
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/vmferry/vmferry/internal/lab/control"
+)
+
+type instanceChart struct {
+	*control.Cluster
+	firmwareField bool
+}
+
+type instanceValues struct {
+	RunStrategy     string `json:"runStrategy"`
+	InstanceType    string `json:"instanceType"`
+	InstanceProfile string `json:"instanceProfile"`
+	Resources       struct {
+		CPU     resource.Quantity `json:"cpu"`
+		Sockets resource.Quantity `json:"sockets"`
+		Memory  resource.Quantity `json:"memory"`
+	} `json:"resources"`
+	Disks []struct {
+		Name string `json:"name"`
+		Bus  string `json:"bus"`
+	} `json:"disks"`
+	Networks []control.Named `json:"networks"`
+	Firmware struct {
+		Bootloader    string `json:"bootloader"`
+		SecureBoot    bool   `json:"secureBoot"`
+		EFIPersistent bool   `json:"efiPersistent"`
+	} `json:"firmware"`
+}
+
+func (c instanceChart) install(ctx context.Context, r *release) (problem, err error) {
+	values := instanceValues{RunStrategy: "Always", InstanceType: "u1.medium", InstanceProfile: "ubuntu"}
+	if problem := readValues(r, &values); problem != nil {
+		return problem, nil
+	}
+	if problem, err := c.check(ctx, r.Namespace, values); problem != nil || err != nil {
+		return problem, err
+	}
+	vms, vm := control.VMs.In(c.Kube, r.Namespace), c.render(r, values)
+	existing, err := vms.Get(ctx, r.Name)
+	switch {
+	case err != nil:
+	case existing == nil:
+		_, err = vms.Create(ctx, vm)
+	case notAdoptable(existing.ObjectMeta) != nil:
+		problem = notAdoptable(existing.ObjectMeta)
+	default:
+		existing.Spec = vm.Spec
+		_, err = vms.Update(ctx, existing)
+	}
+	return problem, err
+}
+
+// check makes the chart's own refusals, then those of KubeVirt's admission.
+func (c instanceChart) check(ctx context.Context, namespace string, values instanceValues) (problem, err error) {
+	size := values.Resources
+	sockets, memory := size.Sockets.Value(), size.Memory
+	if values.InstanceType != "" {
+		found, err := instanceTypes.In(c.Kube, "").Get(ctx, values.InstanceType)
+		if found == nil {
+			return fmt.Errorf("specified instanceType does not exist in the cluster: %s", values.InstanceType), err
+		}
+		if sockets != 0 || !memory.IsZero() {
+			return errors.New("VM fields conflict with the selected instance type"), nil
+		}
+		sockets, memory = found.Spec.CPU.Guest, found.Spec.Memory.Guest
+	} else if size.CPU.IsZero() || sockets == 0 || memory.IsZero() {
+		return errors.New("either instanceType or resources (cpu, sockets, memory) must be specified"), nil
+	}
+	if values.InstanceProfile != "" {
+		found, err := preferences.In(c.Kube, "").Get(ctx, values.InstanceProfile)
+		if found == nil {
+			return fmt.Errorf("specified instanceProfile does not exist in the cluster: %s", values.InstanceProfile), err
+		}
+		if needs := found.Spec.Requirements; needs != nil && (sockets < needs.CPU.Guest || memory.Cmp(needs.Memory.Guest) < 0) {
+			return errors.New("failure checking preference requirements: insufficient resources"), nil
+		}
+	}
+	for _, disk := range values.Disks {
+		if found, err := control.DataVolumes.In(c.Kube, namespace).Get(ctx, prefixes[Disks.Name]+disk.Name); found == nil {
+			return fmt.Errorf("specified disk not exists in cluster: %s", disk.Name), err
+		}
+	}
+	return nil, nil
+}
+
+func (c instanceChart) render(r *release, values instanceValues) *control.VM {
+	vm := &control.VM{ObjectMeta: helmMeta(r)}
+	vm.Labels["app.kubernetes.io/name"] = "vm-instance"
+	vm.Spec.RunStrategy, vm.Spec.Template.Metadata.Labels = values.RunStrategy, vm.Labels
+	spec := &vm.Spec.Template.Spec
+	if values.InstanceType != "" {
+		vm.Spec.InstanceType = &control.Named{Kind: instanceTypes.Name, Name: values.InstanceType}
+	} else {
+		spec.Domain.CPU = &control.CPU{Cores: values.Resources.CPU.Value(), Sockets: values.Resources.Sockets.Value()}
+		spec.Domain.Resources.Requests = corev1.ResourceList{corev1.ResourceMemory: values.Resources.Memory}
+	}
+	if values.InstanceProfile != "" {
+		vm.Spec.Preference = &control.Named{Kind: preferences.Name, Name: values.InstanceProfile}
+	}
+	if firmware := values.Firmware; c.firmwareField && firmware.Bootloader == "uefi" {
+		spec.Domain.Firmware.Bootloader = &control.Bootloader{EFI: &control.EFI{SecureBoot: firmware.SecureBoot, Persistent: firmware.EFIPersistent}}
+	} else if c.firmwareField && firmware.Bootloader == "bios" {
+		spec.Domain.Firmware.Bootloader = &control.Bootloader{BIOS: &struct{}{}}
+	}
+	for i, disk := range values.Disks {
+		device := control.Disk{Name: "disk-" + disk.Name, BootOrder: i + 1}
+		device.Disk.Bus = disk.Bus
+		spec.Domain.Devices.Disks = append(spec.Domain.Devices.Disks, device)
+		spec.Volumes = append(spec.Volumes, control.Volume{Name: device.Name, DataVolume: &control.Named{Name: prefixes[Disks.Name] + disk.Name}})
+	}
+	spec.Networks = []control.Network{{Name: "default", Pod: &struct{}{}}}
+	for _, network := range values.Networks {
+		spec.Networks = append(spec.Networks, control.Network{Name: network.Name, Multus: &control.Multus{NetworkName: r.Namespace + "/" + network.Name}})
+	}
+	for _, network := range spec.Networks {
+		spec.Domain.Devices.Interfaces = append(spec.Domain.Devices.Interfaces, control.Interface{Name: network.Name, Bridge: &struct{}{}})
+	}
+	return vm
+}
+
+func (c instanceChart) uninstall(ctx context.Context, namespace, name string) error {
+	return deleteIf(ctx, control.VMs.In(c.Kube, namespace), name, func(vm *control.VM) bool { return notAdoptable(vm.ObjectMeta) == nil })
+}

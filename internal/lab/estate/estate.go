@@ -1,0 +1,235 @@
+// Package estate reads the file that describes the lab's VMs and how its stand-ins behave.
+package estate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	maxFile    = 8 << 20
+	maxVMs     = 10_000
+	maxDisks   = 60
+	maxDiskMiB = 16 << 10
+)
+
+// The faults that a VM can be given. docs/lab.md describes each.
+const (
+	TransferFails     = "transfer-fails"
+	TransferFailsOnce = "transfer-fails-once"
+	TransferStalls    = "transfer-stalls"
+	DataVolumeFails   = "datavolume-fails"
+	CutoverFailsOnce  = "cutover-fails-once"
+	NoDisks           = "no-disks"
+	ShutdownIgnored   = "shutdown-ignored"
+	ShutdownLate      = "shutdown-late"
+	BootFails         = "boot-fails"
+	GuestHangs        = "guest-hangs"
+)
+
+var faults = []string{
+	TransferFails, TransferFailsOnce, TransferStalls, DataVolumeFails, CutoverFailsOnce, NoDisks, ShutdownIgnored, ShutdownLate, BootFails, GuestHangs,
+}
+
+// Estate is a lab. A nil *bool means true.
+type Estate struct {
+	// Delay is the length of each phase of each stand-in.
+	Delay           Duration `yaml:"delay,omitempty"`
+	PrecopyInterval Duration `yaml:"precopyInterval,omitempty"`
+	FirmwareField   *bool    `yaml:"firmwareField,omitempty"`
+	VDDK            *bool    `yaml:"vddk,omitempty"`
+	Password        string   `yaml:"password,omitempty"`
+	VMs             []VM     `yaml:"vms,omitempty"`
+}
+
+// VM is a source VM.
+type VM struct {
+	Name           string   `yaml:"name,omitempty"`
+	Folder         string   `yaml:"folder,omitempty"`
+	Host           string   `yaml:"host,omitempty"`
+	GuestID        string   `yaml:"guestId,omitempty"`
+	Firmware       string   `yaml:"firmware,omitempty"`
+	SecureBoot     bool     `yaml:"secureBoot,omitempty"`
+	TPM            bool     `yaml:"tpm,omitempty"`
+	Template       bool     `yaml:"template,omitempty"`
+	CPUs           int32    `yaml:"cpus,omitempty"`
+	CoresPerSocket int32    `yaml:"coresPerSocket,omitempty"`
+	MemoryMiB      int64    `yaml:"memoryMiB,omitempty"`
+	PoweredOn      *bool    `yaml:"poweredOn,omitempty"`
+	Tools          *bool    `yaml:"tools,omitempty"`
+	CBT            *bool    `yaml:"cbt,omitempty"`
+	Snapshots      int      `yaml:"snapshots,omitempty"`
+	Networks       []string `yaml:"networks,omitempty"`
+	Disks          []Disk   `yaml:"disks,omitempty"`
+	// Ports answer HTTP once the guest runs as a target.
+	Ports    []uint16 `yaml:"ports,omitempty"`
+	CopyTime Duration `yaml:"copyTime,omitempty"`
+	Fault    string   `yaml:"fault,omitempty"`
+}
+
+// Disk holds seeded bytes, or a file's.
+type Disk struct {
+	SizeMiB     int64  `yaml:"sizeMiB,omitempty"`
+	File        string `yaml:"file,omitempty"`
+	Controller  string `yaml:"controller,omitempty"`
+	Boot        bool   `yaml:"boot,omitempty"`
+	Independent bool   `yaml:"independent,omitempty"`
+	RDM         bool   `yaml:"rdm,omitempty"`
+	MultiWriter bool   `yaml:"multiWriter,omitempty"`
+}
+
+// Duration is written as "3s", or 0.
+type Duration time.Duration
+
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (d *Duration) UnmarshalYAML(node *yaml.Node) error {
+	value, err := time.ParseDuration(node.Value)
+	if err != nil || value < 0 {
+		return fmt.Errorf("line %d: %q is not a duration: write it with a unit, as in 3s", node.Line, node.Value)
+	}
+	*d = Duration(value)
+	return nil
+}
+
+// MarshalYAML implements yaml.Marshaler.
+func (d Duration) MarshalYAML() (any, error) { return time.Duration(d).String(), nil }
+
+// Write prints the estate as YAML.
+func (e Estate) Write(out io.Writer) error {
+	encoder := yaml.NewEncoder(out)
+	encoder.SetIndent(2)
+	return errors.Join(encoder.Encode(e), encoder.Close())
+}
+
+// On reads a setting that is on unless it says false.
+func On(setting *bool) bool { return setting == nil || *setting }
+
+// Default is the estate of a lab that is given none.
+func Default() Estate {
+	return Estate{VMs: []VM{
+		{Name: "web-01", Folder: "prod/web", Firmware: "efi", CPUs: 4, CoresPerSocket: 2, MemoryMiB: 4096, Disks: []Disk{{SizeMiB: 8}, {SizeMiB: 16}}},
+		{Name: "db-01", Folder: "prod/db"},
+	}}
+}
+
+// Load reads an estate file. Disk files are found relative to it.
+func Load(path string) (Estate, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return Estate{}, fmt.Errorf("read the estate: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	if info, err := file.Stat(); err == nil && info.Size() > maxFile {
+		return Estate{}, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxFile>>20)
+	}
+	var e Estate
+	decoder := yaml.NewDecoder(io.LimitReader(file, maxFile))
+	decoder.KnownFields(true)
+	if err := decoder.Decode(&e); err != nil && !errors.Is(err, io.EOF) {
+		return Estate{}, fmt.Errorf("%s: %w", path, err)
+	}
+	if more := new(any); !errors.Is(decoder.Decode(more), io.EOF) && *more != nil {
+		return Estate{}, fmt.Errorf("%s holds several YAML documents: keep one", path)
+	}
+	for _, vm := range e.VMs {
+		for i, disk := range vm.Disks {
+			if disk.File != "" && !filepath.IsAbs(disk.File) {
+				vm.Disks[i].File = filepath.Join(filepath.Dir(path), disk.File)
+			}
+		}
+	}
+	if e, err = e.Complete(); err != nil {
+		return Estate{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return e, nil
+}
+
+// Complete fills in the defaults and checks the result.
+func (e Estate) Complete() (Estate, error) {
+	if len(e.VMs) > maxVMs {
+		return e, fmt.Errorf("it has %d VMs, and the limit is %d", len(e.VMs), maxVMs)
+	}
+	e.Password, e.PrecopyInterval = cmp.Or(e.Password, "secret"), cmp.Or(e.PrecopyInterval, Duration(10*time.Second))
+	e.VMs = slices.Clone(e.VMs)
+	var problems []error
+	seen := map[[2]string]bool{}
+	for i := range e.VMs {
+		vm, err := e.VMs[i].Complete()
+		if place := [2]string{vm.Folder, vm.Name}; seen[place] {
+			err = errors.New("its folder already has a VM of that name")
+		} else {
+			seen[place] = true
+		}
+		if e.VMs[i] = vm; err != nil {
+			problems = append(problems, fmt.Errorf("VM %d (%q): %w", i+1, vm.Name, err))
+		}
+	}
+	return e, errors.Join(problems...)
+}
+
+var controllerName = regexp.MustCompile(`^(scsi|sata|nvme)[0-3]$`)
+
+// Complete fills in the defaults and checks the result.
+func (vm VM) Complete() (VM, error) {
+	vm.Folder, vm.Host, vm.GuestID = strings.Trim(vm.Folder, "/"), cmp.Or(vm.Host, "esx-1"), cmp.Or(vm.GuestID, "ubuntu64Guest")
+	vm.Firmware, vm.CoresPerSocket = strings.ToLower(cmp.Or(vm.Firmware, "bios")), cmp.Or(vm.CoresPerSocket, 1)
+	vm.CPUs, vm.MemoryMiB = cmp.Or(vm.CPUs, vm.CoresPerSocket), cmp.Or(vm.MemoryMiB, 2048)
+	if vm.Networks == nil {
+		vm.Networks = []string{"VM Network"}
+	}
+	if vm.Disks = slices.Clone(vm.Disks); vm.Disks == nil {
+		vm.Disks = []Disk{{}}
+	}
+	switch {
+	case vm.Name == "":
+		return vm, errors.New("it needs a name")
+	case vm.Firmware != "bios" && vm.Firmware != "efi":
+		return vm, fmt.Errorf("firmware is %q: use bios or efi", vm.Firmware)
+	case vm.SecureBoot && vm.Firmware != "efi":
+		return vm, errors.New("secureBoot needs firmware efi")
+	case vm.CPUs < 1 || vm.CoresPerSocket < 1 || vm.CPUs%vm.CoresPerSocket != 0:
+		return vm, errors.New("cpus must be a positive multiple of coresPerSocket")
+	case vm.MemoryMiB < 1 || vm.Snapshots < 0 || vm.Snapshots > 32 || len(vm.Disks) > maxDisks:
+		return vm, fmt.Errorf("it needs a positive memoryMiB, and at most 32 snapshots and %d disks", maxDisks)
+	case vm.Fault != "" && !slices.Contains(faults, vm.Fault):
+		return vm, fmt.Errorf("fault is %q: use one of %s", vm.Fault, strings.Join(faults, ", "))
+	}
+	for i := range vm.Disks {
+		if err := vm.Disks[i].complete(); err != nil {
+			return vm, fmt.Errorf("disk %d: %w", i+1, err)
+		}
+	}
+	return vm, nil
+}
+
+func (d *Disk) complete() error {
+	if d.Controller = cmp.Or(d.Controller, "scsi0"); !controllerName.MatchString(d.Controller) {
+		return fmt.Errorf("controller is %q: use scsi, sata or nvme and a number up to 3, as in scsi1", d.Controller)
+	}
+	if d.File == "" {
+		if d.SizeMiB = cmp.Or(d.SizeMiB, 8); d.SizeMiB < 1 || d.SizeMiB > maxDiskMiB {
+			return fmt.Errorf("sizeMiB must be from 1 to %d", maxDiskMiB)
+		}
+		return nil
+	}
+	info, err := os.Stat(d.File)
+	switch {
+	case err != nil:
+		return err
+	case d.SizeMiB != 0:
+		return errors.New("give sizeMiB or file, but not both")
+	case !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > maxDiskMiB<<20:
+		return fmt.Errorf("%s must be a file of 1 byte to %d MiB", d.File, maxDiskMiB)
+	}
+	return nil
+}

@@ -1,0 +1,112 @@
+// Package node plays what a cluster's nodes would do for the other stand-ins:
+// a storage driver whose volumes are files, and the running of Jobs.
+package node
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vmferry/vmferry/internal/lab/control"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+// Driver is the provisioner of the lab's storage classes.
+const Driver = "files.lab.vmferry.io"
+
+type node struct {
+	*control.Cluster
+	dir     string
+	claims  control.Cache[corev1.PersistentVolumeClaim]
+	volumes control.Cache[corev1.PersistentVolume]
+	jobs    control.Cache[batchv1.Job]
+	timers  control.Timers
+}
+
+// Start keeps volumes in dir.
+func Start(c *control.Cluster, dir string) {
+	n := &node{Cluster: c, dir: dir, claims: control.Watch(c, k8sclient.Claims), volumes: control.Watch(c, k8sclient.Volumes), jobs: control.Watch(c, control.Jobs)}
+	control.Run(c, n.claims, n.provision)
+	control.Run(c, n.volumes, n.reclaim)
+	control.Run(c, n.jobs, n.runJob)
+}
+
+func (n *node) provision(ctx context.Context, namespace, name string) (time.Duration, error) {
+	claim := n.claims.Get(namespace, name)
+	if claim == nil || claim.Spec.VolumeName != "" || claim.Spec.StorageClassName == nil || claim.DeletionTimestamp != nil {
+		return 0, nil
+	}
+	class, err := control.Classes.In(n.Kube, "").Get(ctx, *claim.Spec.StorageClassName)
+	if class == nil || class.Provisioner != Driver {
+		return 0, err
+	}
+	_, forced := claim.Annotations["cdi.kubevirt.io/storage.bind.immediate.requested"]
+	if *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer && !forced {
+		return 0, nil
+	}
+	volumeName := "pvc-" + string(claim.UID)
+	path := filepath.Join(n.dir, volumeName)
+	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600); err == nil {
+		if err := errors.Join(file.Truncate(claim.Spec.Resources.Requests.Storage().Value()), file.Close()); err != nil {
+			return 0, err
+		}
+	} else if !errors.Is(err, fs.ErrExist) {
+		return 0, err
+	}
+	return 0, control.IgnoreExists(k8sclient.Volumes.In(n.Kube, "").Create(ctx, &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: volumeName, Annotations: map[string]string{"pv.kubernetes.io/provisioned-by": Driver}},
+		Spec: corev1.PersistentVolumeSpec{
+			Capacity: claim.Spec.Resources.Requests, AccessModes: claim.Spec.AccessModes, VolumeMode: claim.Spec.VolumeMode,
+			StorageClassName: class.Name, PersistentVolumeReclaimPolicy: *class.ReclaimPolicy,
+			ClaimRef:               &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: namespace, Name: name, UID: claim.UID},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: Driver, VolumeHandle: path}},
+		},
+	}))
+}
+
+// reclaim acts on its cache, as a real provisioner does: once a volume has been
+// seen released under Delete, its bytes go, whatever has happened since.
+func (n *node) reclaim(ctx context.Context, _, name string) (time.Duration, error) {
+	volume := n.volumes.Get("", name)
+	if volume == nil || volume.Spec.CSI == nil || volume.Spec.CSI.VolumeHandle != filepath.Join(n.dir, name) ||
+		volume.Status.Phase != corev1.VolumeReleased || volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete {
+		return 0, nil
+	}
+	if err := os.Remove(volume.Spec.CSI.VolumeHandle); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return 0, err
+	}
+	return 0, k8sclient.Volumes.In(n.Kube, "").Delete(ctx, volume, metav1.DeletePropagationBackground)
+}
+
+// runJob completes a Job, or fails one that has an image with "broken" in its name.
+func (n *node) runJob(ctx context.Context, namespace, name string) (time.Duration, error) {
+	job := n.jobs.Get(namespace, name)
+	if job == nil || len(job.Status.Conditions) > 0 {
+		return 0, nil
+	}
+	if left := n.timers.Left(string(job.UID), n.Delay); left > 0 {
+		return left, nil
+	}
+	now := metav1.Now()
+	outcome := []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobComplete}
+	job.Status = batchv1.JobStatus{StartTime: &now, CompletionTime: &now, Succeeded: 1}
+	for _, container := range append(job.Spec.Template.Spec.InitContainers, job.Spec.Template.Spec.Containers...) {
+		if strings.Contains(container.Image, "broken") {
+			outcome, job.Status = []batchv1.JobConditionType{batchv1.JobFailureTarget, batchv1.JobFailed}, batchv1.JobStatus{StartTime: &now, Failed: 3}
+		}
+	}
+	for _, kind := range outcome {
+		job.Status.Conditions = append(job.Status.Conditions, batchv1.JobCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: now})
+	}
+	_, err := control.Jobs.In(n.Kube, namespace).Update(ctx, job, "status")
+	return 0, err
+}

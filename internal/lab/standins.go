@@ -1,0 +1,118 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"os"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vmferry/vmferry/internal/lab/cdi"
+	"github.com/vmferry/vmferry/internal/lab/control"
+	"github.com/vmferry/vmferry/internal/lab/cozystack"
+	"github.com/vmferry/vmferry/internal/lab/estate"
+	"github.com/vmferry/vmferry/internal/lab/forklift"
+	"github.com/vmferry/vmferry/internal/lab/kubevirt"
+	"github.com/vmferry/vmferry/internal/lab/node"
+	"github.com/vmferry/vmferry/internal/lab/process"
+	"github.com/vmferry/vmferry/internal/lab/vcenter"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+// VDDKImage is the image of source "lab". Nothing pulls it.
+const VDDKImage = "example.invalid/vddk:lab"
+
+var attachments = k8sclient.Kind[k8sclient.Meta]{APIVersion: "k8s.cni.cncf.io/v1", Name: "NetworkAttachmentDefinition", Resource: "network-attachment-definitions"}
+
+// seed creates what a Cozystack cluster comes with, and the source.
+func (l *Lab) seed(ctx context.Context) (err error) {
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	l.onClose(stop)
+	if l.Cluster, err = control.New(running, l.Config, time.Duration(l.Estate.Delay), l.log); err != nil {
+		return err
+	}
+	l.onClose(func() {
+		stop()
+		l.Cluster.Wait()
+	})
+	kube := l.Cluster.Kube
+	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name} }
+	for _, name := range []string{ControlNamespace, Tenant, ForkliftNamespace} {
+		err = errors.Join(err, control.IgnoreExists(k8sclient.Namespaces.In(kube, "").Create(ctx, &k8sclient.Meta{ObjectMeta: named(name)})))
+	}
+	for _, name := range []string{"backend", "frontend"} {
+		err = errors.Join(err, control.IgnoreExists(attachments.In(kube, Tenant).Create(ctx, &k8sclient.Meta{ObjectMeta: named(name)})))
+	}
+	local := &storagev1.StorageClass{ObjectMeta: named("local"), Provisioner: node.Driver, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer)}
+	local.Annotations = map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}
+	source := &corev1.Secret{ObjectMeta: named("source-" + Source), StringData: map[string]string{
+		"url": l.VCenter.URL, "user": vcenter.User, "password": l.Estate.Password, "cacert": string(l.CA.CertPEM),
+	}}
+	source.Labels = map[string]string{"vmferry.io/source": Source}
+	if estate.On(l.Estate.VDDK) {
+		source.StringData["vddkImage"] = VDDKImage
+	}
+	servingCert := &corev1.Secret{ObjectMeta: named("forklift-inventory-serving-cert"), Data: map[string][]byte{"ca.crt": l.CA.CertPEM}}
+	return errors.Join(err,
+		control.IgnoreExists(control.Classes.In(kube, "").Create(ctx, local)),
+		control.IgnoreExists(control.Classes.In(kube, "").Create(ctx, &storagev1.StorageClass{ObjectMeta: named("replicated"), Provisioner: node.Driver})),
+		control.IgnoreExists(k8sclient.Secrets.In(kube, ControlNamespace).Create(ctx, source)),
+		control.IgnoreExists(k8sclient.Secrets.In(kube, ForkliftNamespace).Create(ctx, servingCert)),
+		cozystack.Seed(ctx, kube, estate.On(l.Estate.FirmwareField)))
+}
+
+func (l *Lab) startStandIns(ctx context.Context) error {
+	webhook := cozystack.Webhook{Kube: l.Cluster.Kube}
+	url, err := l.serve(webhook)
+	if err == nil {
+		err = webhook.Register(ctx, url, l.CA.CertPEM)
+	}
+	if err != nil {
+		return err
+	}
+	node.Start(l.Cluster, l.Path("volumes"))
+	cdi.Start(l.Cluster, l.VCenter)
+	kubevirt.Start(l.Cluster, l.VCenter, byte(1+rand.IntN(250)))
+	cozystack.Start(l.Cluster, estate.On(l.Estate.FirmwareField))
+	if l.ForkliftController != "" {
+		return l.startRealForklift(ctx)
+	}
+	l.Forklift = forklift.Start(l.Cluster, l.VCenter, time.Duration(l.Estate.PrecopyInterval))
+	l.InventoryURL, err = l.serve(l.Forklift)
+	return err
+}
+
+// startRealForklift runs the user's controller. It has no setting that keeps its listeners to loopback.
+func (l *Lab) startRealForklift(ctx context.Context) error {
+	ports, err := process.FreePorts(1)
+	if err := errors.Join(err, os.MkdirAll(l.Path("forklift"), 0o700)); err != nil {
+		return err
+	}
+	address := process.Loopback(ports[0])
+	l.InventoryURL = "https://" + address
+	l.RealForklift = &process.Process{
+		Path: l.ForkliftController, Log: l.Path("forklift.log"),
+		Env: []string{
+			"KUBECONFIG=" + l.Path("kubeconfig"), "POD_NAMESPACE=" + ForkliftNamespace, "ROLE=main,inventory", "WORKING_DIR=" + l.Path("forklift"),
+			"API_HOST=127.0.0.1", "API_PORT=" + strconv.Itoa(ports[0]), "AUTH_REQUIRED=true",
+			"API_TLS_CERTIFICATE=" + l.Path("server.crt"), "API_TLS_KEY=" + l.Path("server.key"), "API_TLS_CA=" + l.Path("ca.crt"),
+			"VIRT_V2V_IMAGE=example.invalid/virt-v2v", "VIRT_V2V_IMAGE_XFS=example.invalid/virt-v2v",
+			"VIRT_CUSTOMIZE_MAP=unused", "OVIRT_OS_MAP=unused", "VSPHERE_OS_MAP=unused",
+			"KUBEVIRT_CLIENT_GO_SCHEME_REGISTRATION_VERSION=v1", "FEATURE_VSPHERE_INCREMENTAL_BACKUP=true", "METRICS_PORT=0", "PRECOPY_INTERVAL=1",
+		},
+		Ready: func(ctx context.Context) error {
+			connection, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+			if err != nil {
+				return err
+			}
+			return connection.Close()
+		},
+	}
+	return l.run(ctx, l.RealForklift)
+}

@@ -1,0 +1,214 @@
+package vcenter
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/simulator"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/vmferry/vmferry/internal/lab/estate"
+)
+
+// escape is what vSphere does to a name.
+var escape = strings.NewReplacer("%", "%25", "/", "%2f", `\`, "%5c").Replace
+
+var serial atomic.Int64
+
+func (v *VCenter) datastore() *simulator.Datastore {
+	return v.model.Map().Any("Datastore").(*simulator.Datastore)
+}
+
+// pathOf returns where a disk's bytes are: in the flat file beside its descriptor.
+func (v *VCenter) pathOf(file string) string {
+	var parsed object.DatastorePath
+	parsed.FromString(file)
+	return filepath.Join(v.datastore().Summary.Url, simulator.VirtualDiskBackingFileName(parsed.Path))
+}
+
+// Add creates a VM.
+func (v *VCenter) Add(ctx context.Context, described estate.VM) (*VM, error) {
+	described, err := described.Complete()
+	vm := &VM{VM: described}
+	if err == nil {
+		err = v.create(ctx, vm)
+	}
+	if err == nil {
+		err = v.finish(ctx, vm)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("create VM %q: %w", described.Name, err)
+	}
+	return vm, nil
+}
+
+func (v *VCenter) create(ctx context.Context, vm *VM) error {
+	site, err := v.site(ctx, vm.VM)
+	if err != nil {
+		return err
+	}
+	// Files get plain names, because the VM's may be anything.
+	directory := fmt.Sprintf("[%s] vm%d/", v.datastore().Name, serial.Add(1))
+	spec := types.VirtualMachineConfigSpec{
+		Name: escape(vm.Name), GuestId: vm.GuestID, Firmware: vm.Firmware, NumCPUs: vm.CPUs, NumCoresPerSocket: &vm.CoresPerSocket, MemoryMB: vm.MemoryMiB,
+		Files:                 &types.VirtualMachineFileInfo{VmPathName: directory + "vm.vmx"},
+		BootOptions:           &types.VirtualMachineBootOptions{EfiSecureBootEnabled: &vm.SecureBoot},
+		ChangeTrackingEnabled: new(estate.On(vm.CBT)),
+		ExtraConfig:           []types.BaseOptionValue{&types.OptionValue{Key: "ctkEnabled", Value: strconv.FormatBool(estate.On(vm.CBT))}},
+	}
+	devices, err := v.devices(vm, directory, site.networks)
+	if err != nil {
+		return err
+	}
+	if spec.DeviceChange, err = devices.ConfigSpec(types.VirtualDeviceConfigSpecOperationAdd); err != nil {
+		return err
+	}
+	made, err := v.Task(ctx, func() (*object.Task, error) { return site.folder.CreateVM(ctx, spec, site.pool, site.host) })
+	if err != nil {
+		return err
+	}
+	vm.ID = made.(types.ManagedObjectReference).Value
+	for i, disk := range vm.Disks {
+		vm.Paths = append(vm.Paths, v.pathOf(vm.Files[i]))
+		if err := fill(vm.Paths[i], disk, fmt.Sprint(vm.Folder, "/", vm.Name, "/", i)); err != nil {
+			return err
+		}
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.vms[vm.ID] = vm
+	for _, file := range vm.Files {
+		v.files[file] = vm
+	}
+	return nil
+}
+
+func (v *VCenter) devices(vm *VM, directory string, networks []types.ManagedObjectReference) (object.VirtualDeviceList, error) {
+	var devices object.VirtualDeviceList
+	controllers := map[string]types.BaseVirtualController{}
+	for i, disk := range vm.Disks {
+		if controllers[disk.Controller] == nil {
+			controllers[disk.Controller] = newController(disk.Controller, devices.NewKey())
+			devices = append(devices, controllers[disk.Controller].(types.BaseVirtualDevice))
+		}
+		vm.Files = append(vm.Files, fmt.Sprintf("%sdisk%d.vmdk", directory, i))
+		device := devices.CreateDisk(controllers[disk.Controller], v.datastore().Reference(), vm.Files[i])
+		device.Key, device.CapacityInBytes = devices.NewKey(), disk.SizeMiB<<20
+		if disk.File != "" {
+			info, err := os.Stat(disk.File)
+			if err != nil {
+				return nil, err
+			}
+			device.CapacityInBytes = info.Size()
+		}
+		backing := device.Backing.(*types.VirtualDiskFlatVer2BackingInfo)
+		if disk.Independent {
+			backing.DiskMode = string(types.VirtualDiskModeIndependent_persistent)
+		}
+		if disk.MultiWriter {
+			backing.Sharing = string(types.VirtualDiskSharingSharingMultiWriter)
+		}
+		if disk.RDM {
+			device.Backing = &types.VirtualDiskRawDiskMappingVer1BackingInfo{
+				VirtualDeviceFileBackingInfo: backing.VirtualDeviceFileBackingInfo, CompatibilityMode: "physicalMode", DiskMode: backing.DiskMode,
+			}
+		}
+		devices = append(devices, device)
+	}
+	for i, network := range networks {
+		card, err := devices.CreateEthernetCard("vmxnet3", &types.VirtualEthernetCardNetworkBackingInfo{
+			VirtualDeviceDeviceBackingInfo: types.VirtualDeviceDeviceBackingInfo{DeviceName: vm.Networks[i]}, Network: &network,
+		})
+		if err != nil {
+			return nil, err
+		}
+		card.GetVirtualDevice().Key = devices.NewKey()
+		devices = append(devices, card)
+	}
+	if vm.TPM {
+		devices = append(devices, &types.VirtualTPM{VirtualDevice: types.VirtualDevice{Key: devices.NewKey()}})
+	}
+	return devices, nil
+}
+
+// newController makes the controller that a name such as scsi1 stands for.
+func newController(name string, key int32) types.BaseVirtualController {
+	base := types.VirtualController{VirtualDevice: types.VirtualDevice{Key: key}, BusNumber: int32(name[4] - '0')}
+	switch name[:4] {
+	case "sata":
+		return &types.VirtualAHCIController{VirtualSATAController: types.VirtualSATAController{VirtualController: base}}
+	case "nvme":
+		return &types.VirtualNVMEController{VirtualController: base}
+	default:
+		return &types.ParaVirtualSCSIController{VirtualSCSIController: types.VirtualSCSIController{
+			VirtualController: base, SharedBus: types.VirtualSCSISharingNoSharing, ScsiCtlrUnitNumber: 7,
+		}}
+	}
+}
+
+func fill(path string, disk estate.Disk, seed string) error {
+	content := io.LimitReader(rand.NewChaCha8(sha256.Sum256([]byte(seed))), disk.SizeMiB<<20)
+	if disk.File != "" {
+		file, err := os.Open(disk.File)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = file.Close() }()
+		content = file
+	}
+	flat, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(flat, content)
+	return errors.Join(err, flat.Close())
+}
+
+// finish sets what can be set only on a VM that exists.
+func (v *VCenter) finish(ctx context.Context, vm *VM) error {
+	source := v.Object(vm.ID)
+	status, running := "toolsOk", "guestToolsRunning"
+	if !estate.On(vm.Tools) {
+		status, running = "toolsNotInstalled", "guestToolsNotRunning"
+	}
+	spec := types.VirtualMachineConfigSpec{ExtraConfig: []types.BaseOptionValue{
+		&types.OptionValue{Key: "SET.guest.toolsStatus", Value: status}, &types.OptionValue{Key: "SET.guest.toolsRunningStatus", Value: running},
+	}}
+	for i, disk := range vm.Disks {
+		if !disk.Boot {
+			continue
+		}
+		devices, err := source.Device(ctx)
+		if err != nil {
+			return err
+		}
+		boot := devices.SelectByType((*types.VirtualDisk)(nil))[i].GetVirtualDevice()
+		spec.BootOptions = &types.VirtualMachineBootOptions{EfiSecureBootEnabled: &vm.SecureBoot, BootOrder: []types.BaseVirtualMachineBootOptionsBootableDevice{
+			&types.VirtualMachineBootOptionsBootableDiskDevice{DeviceKey: boot.Key},
+		}}
+	}
+	_, err := v.Task(ctx, func() (*object.Task, error) { return source.Reconfigure(ctx, spec) })
+	for i := 0; i < vm.Snapshots && err == nil; i++ {
+		_, err = v.Task(ctx, func() (*object.Task, error) {
+			return source.CreateSnapshot(ctx, fmt.Sprint("backup-", i+1), "", false, false)
+		})
+	}
+	switch {
+	case err != nil:
+	case vm.Template:
+		err = source.MarkAsTemplate(ctx)
+	case estate.On(vm.PoweredOn):
+		_, err = v.Task(ctx, func() (*object.Task, error) { return source.PowerOn(ctx) })
+	}
+	return err
+}

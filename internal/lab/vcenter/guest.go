@@ -1,0 +1,156 @@
+package vcenter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/simulator"
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/mo"
+	"github.com/vmware/govmomi/vim25/soap"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/vmferry/vmferry/internal/lab/estate"
+)
+
+// intercept corrects the simulator, whose guests stop at once, Tools or not, and whose disks have no locks.
+func (v *VCenter) intercept(ctx *simulator.Context, method *simulator.Method) (mo.Reference, types.BaseMethodFault) {
+	if ctx.Session == nil || method.Name != "PowerOnVM_Task" && method.Name != "ShutdownGuest" {
+		return nil, nil
+	}
+	vm := v.VM(method.This.Value)
+	if vm == nil {
+		return nil, nil
+	}
+	if method.Name == "PowerOnVM_Task" {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		if v.readers[vm.ID] > 0 {
+			return nil, &types.FileLocked{FileFault: types.FileFault{File: vm.Files[0]}}
+		}
+		return nil, nil
+	}
+	takes := v.options.Delay
+	switch {
+	case !v.On(vm.ID):
+		return nil, nil
+	case !estate.On(vm.Tools):
+		return nil, &types.ToolsUnavailable{}
+	case vm.Fault == estate.ShutdownIgnored:
+		return slowGuest{method.This}, nil
+	case vm.Fault == estate.ShutdownLate:
+		takes = v.options.LateShutdown
+	case takes == 0:
+		return nil, nil
+	}
+	time.AfterFunc(takes, func() {
+		// It fails if the VM is off by then, or the lab is.
+		_, _ = v.Task(context.Background(), func() (*object.Task, error) { return v.Object(vm.ID).PowerOff(context.Background()) })
+	})
+	return slowGuest{method.This}, nil
+}
+
+// slowGuest takes a shutdown request and stays on.
+type slowGuest struct{ types.ManagedObjectReference }
+
+// ShutdownGuest is called by the simulator, by name.
+func (slowGuest) ShutdownGuest(*types.ShutdownGuest) soap.HasFault {
+	return &methods.ShutdownGuestBody{Res: new(types.ShutdownGuestResponse)}
+}
+
+// On reports whether a VM is powered on at this instant.
+func (v *VCenter) On(id string) (on bool) {
+	vm, ok := v.model.Map().Get(types.ManagedObjectReference{Type: "VirtualMachine", Value: id}).(*simulator.VirtualMachine)
+	if ok {
+		v.model.Map().WithLock(&simulator.Context{}, vm, func() { on = vm.Runtime.PowerState == types.VirtualMachinePowerStatePoweredOn })
+	}
+	return on
+}
+
+// Properties reads a VM.
+func (v *VCenter) Properties(ctx context.Context, id string) (vm mo.VirtualMachine, err error) {
+	source := v.Object(id)
+	err = v.call(ctx, func() error {
+		return source.Properties(ctx, source.Reference(), []string{"name", "parent", "config", "runtime", "guest", "snapshot", "network"}, &vm)
+	})
+	return vm, err
+}
+
+// Entities returns the names of all objects of the given types, by id.
+func (v *VCenter) Entities(kinds ...string) map[string]string {
+	names := map[string]string{}
+	for _, kind := range kinds {
+		for _, entity := range v.model.Map().All(kind) {
+			names[entity.Reference().Value] = entity.Entity().Name
+		}
+	}
+	return names
+}
+
+// ErrLocked is how VDDK meets the disk of a running VM.
+var ErrLocked = errors.New("failed to lock the file: the VM is powered on and has no snapshot")
+
+// OpenDisk opens a disk as VDDK does. Without a snapshot the VM must be off,
+// and it cannot be powered on until release is called.
+func (v *VCenter) OpenDisk(file string, fromSnapshot bool) (disk *os.File, release func(), err error) {
+	vm := v.Owner(file)
+	if vm == nil {
+		return nil, nil, fmt.Errorf("disk %q was not found", file)
+	}
+	if !fromSnapshot && v.On(vm.ID) {
+		return nil, nil, ErrLocked
+	}
+	if disk, err = os.Open(v.pathOf(file)); err != nil {
+		return nil, nil, err
+	}
+	hold := func(change int) {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		if !fromSnapshot {
+			v.readers[vm.ID] += change
+		}
+	}
+	hold(1)
+	return disk, sync.OnceFunc(func() {
+		hold(-1)
+		_ = disk.Close()
+	}), nil
+}
+
+// Owner returns the VM that has a disk, or nil.
+func (v *VCenter) Owner(file string) *VM {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if vm := v.files[file]; vm != nil {
+		return vm
+	}
+	// A disk that was added later lies in its VM's folder.
+	folder, _, _ := strings.Cut(file, "/")
+	for _, vm := range v.vms {
+		if slices.ContainsFunc(vm.Files, func(known string) bool { return strings.HasPrefix(known, folder+"/") }) {
+			return vm
+		}
+	}
+	return nil
+}
+
+// NoteCopy remembers whose guest is on a volume, so that it behaves as that guest when it boots.
+func (v *VCenter) NoteCopy(volumePath string, vm *VM) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.origins[volumePath] = vm
+}
+
+// Origin returns the VM that a volume was copied from, or nil.
+func (v *VCenter) Origin(volumePath string) *VM {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.origins[volumePath]
+}

@@ -1,0 +1,93 @@
+package vcenter
+
+import (
+	"context"
+	"strings"
+
+	"github.com/vmware/govmomi/find"
+	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/simulator"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/vmferry/vmferry/internal/lab/estate"
+)
+
+// site is where a VM stands in the inventory.
+type site struct {
+	folder   *object.Folder
+	pool     *object.ResourcePool
+	host     *object.HostSystem
+	networks []types.ManagedObjectReference
+}
+
+// site makes a VM's folders, host and networks, unless another VM has.
+func (v *VCenter) site(ctx context.Context, vm estate.VM) (s site, err error) {
+	v.layout.Lock()
+	defer v.layout.Unlock()
+	registry := v.model.Map()
+	cluster := registry.Any("ClusterComputeResource").(*simulator.ClusterComputeResource)
+	s.pool = object.NewResourcePool(v.Client, *cluster.ResourcePool)
+	s.folder = object.NewFolder(v.Client, registry.Any("Datacenter").(*simulator.Datacenter).VmFolder)
+	for name := range strings.FieldsFuncSeq(vm.Folder, func(r rune) bool { return r == '/' }) {
+		folder, err := v.place(s.folder.Reference().Value+"/"+name, func() (object.Reference, error) { return s.folder.CreateFolder(ctx, escape(name)) })
+		if err != nil {
+			return s, err
+		}
+		s.folder = object.NewFolder(v.Client, folder)
+	}
+	host, err := v.place("host "+vm.Host, func() (object.Reference, error) { return v.addHost(ctx, cluster.Reference(), vm.Host) })
+	if err != nil {
+		return s, err
+	}
+	s.host = object.NewHostSystem(v.Client, host)
+	for _, name := range vm.Networks {
+		network, err := v.place("network "+name, func() (object.Reference, error) { return v.addNetwork(ctx, s.host, name) })
+		if err != nil {
+			return s, err
+		}
+		s.networks = append(s.networks, network)
+	}
+	return s, nil
+}
+
+func (v *VCenter) place(key string, create func() (object.Reference, error)) (types.ManagedObjectReference, error) {
+	if _, known := v.places[key]; !known {
+		made, err := create()
+		if err != nil {
+			return types.ManagedObjectReference{}, err
+		}
+		v.places[key] = made.Reference()
+	}
+	return v.places[key], nil
+}
+
+func (v *VCenter) addHost(ctx context.Context, cluster types.ManagedObjectReference, name string) (object.Reference, error) {
+	made, err := v.Task(ctx, func() (*object.Task, error) {
+		return object.NewClusterComputeResource(v.Client, cluster).AddHost(ctx, types.HostConnectSpec{HostName: name}, true, nil, nil)
+	})
+	if err != nil {
+		return nil, err
+	}
+	host := object.NewHostSystem(v.Client, made.(types.ManagedObjectReference))
+	storage, err := host.ConfigManager().DatastoreSystem(ctx)
+	if err != nil {
+		return nil, err
+	}
+	_, err = storage.CreateLocalDatastore(ctx, v.datastore().Name, v.datastore().Summary.Url)
+	return host, err
+}
+
+func (v *VCenter) addNetwork(ctx context.Context, host *object.HostSystem, name string) (object.Reference, error) {
+	lookup := func() (object.Reference, error) { return find.NewFinder(v.Client).Network(ctx, "/DC0/network/"+name) }
+	if existing, err := lookup(); err == nil {
+		return existing, nil
+	}
+	system, err := host.ConfigManager().NetworkSystem(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := system.AddPortGroup(ctx, types.HostPortGroupSpec{Name: name, VswitchName: "vSwitch0"}); err != nil {
+		return nil, err
+	}
+	return lookup()
+}

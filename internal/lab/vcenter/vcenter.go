@@ -1,0 +1,146 @@
+// Package vcenter runs govmomi's vCenter simulator, made as strict as the real
+// one about shutdowns and disk locks, with real bytes behind each disk.
+package vcenter
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/vmware/govmomi/fault"
+	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/session"
+	"github.com/vmware/govmomi/simulator"
+	"github.com/vmware/govmomi/vim25"
+	"github.com/vmware/govmomi/vim25/soap"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/vmferry/vmferry/internal/lab/estate"
+)
+
+// User is the simulated vCenter's only account.
+const User = "administrator@vsphere.local"
+
+// Options configures the simulator.
+type Options struct {
+	Password string
+	TLS      *tls.Config
+	// Delay is how long a guest takes to stop, and LateShutdown how long one with that fault takes.
+	Delay, LateShutdown time.Duration
+}
+
+// VCenter is the running simulator.
+type VCenter struct {
+	// URL has no login in it.
+	URL    string
+	Client *vim25.Client
+
+	options Options
+	model   *simulator.Model
+	server  *simulator.Server
+	// layout guards the making of folders, hosts and networks.
+	layout sync.Mutex
+	places map[string]types.ManagedObjectReference
+
+	mu      sync.Mutex
+	vms     map[string]*VM
+	files   map[string]*VM
+	readers map[string]int
+	origins map[string]*VM
+}
+
+// VM is a source VM.
+type VM struct {
+	estate.VM
+	ID string
+	// Files and Paths give each disk's name in vSphere and its bytes on this machine, in the estate's order.
+	Files, Paths []string
+}
+
+// Start runs the simulator on loopback.
+func Start(ctx context.Context, options Options) (*VCenter, error) {
+	model := simulator.VPX()
+	model.Host, model.ClusterHost, model.Machine = 0, 1, 0
+	if err := model.Create(); err != nil {
+		return nil, fmt.Errorf("create the vCenter simulator: %w", err)
+	}
+	v := &VCenter{
+		options: options, model: model, places: map[string]types.ManagedObjectReference{},
+		vms: map[string]*VM{}, files: map[string]*VM{}, readers: map[string]int{}, origins: map[string]*VM{},
+	}
+	model.Map().Handler = v.intercept
+	model.Service.TLS = options.TLS
+	model.Service.Listen = &url.URL{Host: "127.0.0.1:0", User: v.login()}
+	v.server = model.Service.NewServer()
+	address := url.URL{Scheme: "https", Host: v.server.URL.Host, Path: v.server.URL.Path}
+	v.URL = address.String()
+	transport := soap.NewClient(&address, true)
+	transport.UserAgent = "lab"
+	var err error
+	if v.Client, err = vim25.NewClient(ctx, transport); err == nil {
+		err = session.NewManager(v.Client).Login(ctx, v.login())
+	}
+	if err != nil {
+		v.Close()
+		return nil, fmt.Errorf("log in to the vCenter simulator: %w", err)
+	}
+	return v, nil
+}
+
+func (v *VCenter) login() *url.Userinfo { return url.UserPassword(User, v.options.Password) }
+
+// LoginURL is the URL with the user and password, as govc takes it.
+func (v *VCenter) LoginURL() string { return v.server.URL.String() }
+
+// Accepts reports whether a login is the right one.
+func (v *VCenter) Accepts(user, password string) bool {
+	return user == User && password == v.options.Password
+}
+
+// Close stops the simulator and deletes its disks.
+func (v *VCenter) Close() {
+	v.server.CloseClientConnections()
+	v.server.Close()
+	v.model.Remove()
+}
+
+// call logs in again if someone has ended the lab's own session.
+func (v *VCenter) call(ctx context.Context, do func() error) error {
+	err := do()
+	if fault.Is(err, &types.NotAuthenticated{}) {
+		_ = session.NewManager(v.Client).Login(ctx, v.login()) // another caller may have been first
+		err = do()
+	}
+	return err
+}
+
+// Object returns a VM, to be changed as an administrator would.
+func (v *VCenter) Object(id string) *object.VirtualMachine {
+	return object.NewVirtualMachine(v.Client, types.ManagedObjectReference{Type: "VirtualMachine", Value: id})
+}
+
+// Task starts a task and waits for its result.
+func (v *VCenter) Task(ctx context.Context, start func() (*object.Task, error)) (result types.AnyType, err error) {
+	err = v.call(ctx, func() error {
+		task, err := start()
+		if err != nil {
+			return err
+		}
+		info, err := task.WaitForResult(ctx)
+		if err == nil {
+			result = info.Result
+		}
+		return err
+	})
+	return result, err
+}
+
+// VM returns a VM of the estate by id, or nil.
+func (v *VCenter) VM(id string) *VM {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.vms[id]
+}

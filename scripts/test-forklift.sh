@@ -1,0 +1,23 @@
+#!/bin/sh
+# Runs the tests that hold for any Forklift against a controller that you supply.
+set -eu
+if [ ! -x "$1" ] || [ ! -d "$2" ]; then
+	echo "Usage: make test-forklift FORKLIFT_CONTROLLER=PATH FORKLIFT_CRDS=DIR" >&2
+	echo "PATH is a forklift-controller program, and DIR holds all the CRDs of its release." >&2
+	exit 2
+fi
+controller=$(cd "$(dirname "$1")" && pwd)/$(basename "$1")
+crds=$(cd "$2" && pwd)
+cd "$(dirname "$0")/.."
+go build -o bin/ ./cmd/vmferry
+go test -c -o bin/e2e.test ./test/e2e
+cd test/e2e
+
+set -- ../../bin/e2e.test -test.v -test.timeout 30m -test.run "${RUN:-^TestForklift}" -forklift.controller "$controller" -forklift.crds "$crds"
+# The controller listens on every interface, so it gets a network that has only loopback.
+if unshare --net --map-root-user ip link set lo up 2>/dev/null; then
+	exec unshare --net --map-root-user sh -c 'ip link set lo up && exec "$@"' sh "$@"
+fi
+echo "Cannot make a network namespace with unshare and ip: the controller's ports will be open on every interface." >&2
+[ "${ALLOW_OPEN_PORTS:-}" = 1 ] || { echo "Set ALLOW_OPEN_PORTS=1 to run all the same." >&2 && exit 1; }
+exec "$@"
