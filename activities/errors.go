@@ -58,7 +58,9 @@ func (j *job) classify(ctx context.Context, err error, tries int) error {
 		return nil
 	}
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		return ctx.Err()
+		// The SDK still sees the cancellation in the cause, and does not log it as an error.
+		return temporal.NewApplicationErrorWithOptions("interrupted", "Passing",
+			temporal.ApplicationErrorOptions{Cause: ctx.Err(), Category: temporal.ApplicationErrorCategoryBenign})
 	}
 	if coded := j.permanent(err, tries); coded != nil {
 		clean := api.Error{Code: coded.Code, Message: j.scrub(coded.Message)}

@@ -26,7 +26,9 @@ func (a *app) workerCommand() *cobra.Command {
 				return err
 			}
 			logs := zapslog.NewHandler(options.Logger.Core(), zapslog.AddStacktraceAt(slog.LevelError+1))
-			klog.SetSlogLogger(slog.New(logs))
+			// At its debug levels client-go logs whole replies, Secrets among them.
+			quiet := options.Logger.WithOptions(zap.IncreaseLevel(max(options.Logger.Level(), zapcore.InfoLevel)))
+			klog.SetSlogLogger(slog.New(zapslog.NewHandler(quiet.Core(), zapslog.AddStacktraceAt(slog.LevelError+1))))
 			if options.Kube, err = a.kubeConfig(); err != nil {
 				return err
 			}

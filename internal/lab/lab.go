@@ -155,7 +155,7 @@ func (l *Lab) startTemporal(ctx context.Context) error {
 func (l *Lab) startVCenter(ctx context.Context) (err error) {
 	pace := l.pace()
 	if l.VCenter, err = vcenter.Start(ctx, vcenter.Options{
-		Password: l.Estate.Password, TLS: l.server.ServerConfig(), Delay: time.Duration(l.Estate.Delay), LateShutdown: shutdownDeadline(pace) + 4*time.Second,
+		Password: l.Estate.Password, TLS: l.server.ServerConfig(), Delay: time.Duration(l.Estate.Delay), LateShutdown: shutdownDeadline(pace) + 7*time.Second,
 	}); err != nil {
 		return err
 	}
@@ -214,7 +214,7 @@ func (l *Lab) Deadlines() string {
 		longest = max(longest, time.Duration(vm.CopyTime))
 	}
 	phases := func(seconds, count time.Duration) time.Duration { return seconds*time.Second + count*pace }
-	return fmt.Sprintf("provider=%s,validation=%s,shutdown=%s,settle=12s,queue=%s,stall=%s,conversion=5s,handoff=%s,verify=%s,cleanup=%s,step=%s,"+
+	return fmt.Sprintf("provider=%s,validation=%s,shutdown=%s,settle=15s,queue=%s,stall=%s,conversion=5s,handoff=%s,verify=%s,cleanup=%s,step=%s,"+
 		"retry=200ms,heartbeat=8s,idle-plan=30s,progress=1s",
 		phases(30, 4), phases(30, 4), shutdownDeadline(pace), phases(60, 20), phases(20, 4)+longest/5, phases(30, 4), phases(15, 4), phases(20, 4), phases(15, 4))
 }

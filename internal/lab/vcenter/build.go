@@ -57,10 +57,11 @@ func (v *VCenter) create(ctx context.Context, vm *VM) error {
 	if err != nil {
 		return err
 	}
-	// Files get plain names, because the VM's may be anything.
-	directory := fmt.Sprintf("[%s] vm%d/", v.datastore().Name, serial.Add(1))
+	// The simulator names files after the VM, whose own name may be anything, so that comes later.
+	plain := fmt.Sprint("vm", serial.Add(1))
+	directory := fmt.Sprintf("[%s] %s/", v.datastore().Name, plain)
 	spec := types.VirtualMachineConfigSpec{
-		Name: escape(vm.Name), GuestId: vm.GuestID, Firmware: vm.Firmware, NumCPUs: vm.CPUs, NumCoresPerSocket: &vm.CoresPerSocket, MemoryMB: vm.MemoryMiB,
+		Name: plain, GuestId: vm.GuestID, Firmware: vm.Firmware, NumCPUs: vm.CPUs, NumCoresPerSocket: &vm.CoresPerSocket, MemoryMB: vm.MemoryMiB,
 		Files:                 &types.VirtualMachineFileInfo{VmPathName: directory + "vm.vmx"},
 		BootOptions:           &types.VirtualMachineBootOptions{EfiSecureBootEnabled: &vm.SecureBoot},
 		ChangeTrackingEnabled: new(estate.On(vm.CBT)),
@@ -198,6 +199,9 @@ func (v *VCenter) finish(ctx context.Context, vm *VM) error {
 		}}
 	}
 	_, err := v.Task(ctx, func() (*object.Task, error) { return source.Reconfigure(ctx, spec) })
+	if err == nil {
+		_, err = v.Task(ctx, func() (*object.Task, error) { return source.Rename(ctx, escape(vm.Name)) })
+	}
 	for i := 0; i < vm.Snapshots && err == nil; i++ {
 		_, err = v.Task(ctx, func() (*object.Task, error) {
 			return source.CreateSnapshot(ctx, fmt.Sprint("backup-", i+1), "", false, false)

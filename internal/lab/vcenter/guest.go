@@ -44,7 +44,7 @@ func (v *VCenter) intercept(ctx *simulator.Context, method *simulator.Method) (m
 	case !estate.On(vm.Tools):
 		return nil, &types.ToolsUnavailable{}
 	case vm.Fault == estate.ShutdownIgnored:
-		return slowGuest{method.This}, nil
+		return stayOn(method), nil
 	case vm.Fault == estate.ShutdownLate:
 		takes = v.options.LateShutdown
 	case takes == 0:
@@ -54,11 +54,17 @@ func (v *VCenter) intercept(ctx *simulator.Context, method *simulator.Method) (m
 		// It fails if the VM is off by then, or the lab is.
 		_, _ = v.Task(context.Background(), func() (*object.Task, error) { return v.Object(vm.ID).PowerOff(context.Background()) })
 	})
-	return slowGuest{method.This}, nil
+	return stayOn(method), nil
 }
 
 // slowGuest takes a shutdown request and stays on.
 type slowGuest struct{ types.ManagedObjectReference }
+
+// stayOn also readdresses the call, or the simulator would find the VM again by its reference.
+func stayOn(method *simulator.Method) slowGuest {
+	method.This.Type = "SlowGuest"
+	return slowGuest{method.This}
+}
 
 // ShutdownGuest is called by the simulator, by name.
 func (slowGuest) ShutdownGuest(*types.ShutdownGuest) soap.HasFault {

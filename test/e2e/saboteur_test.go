@@ -1,0 +1,218 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
+	"k8s.io/client-go/rest"
+
+	"github.com/vmferry/vmferry/internal/lab"
+	"github.com/vmferry/vmferry/worker"
+)
+
+// moment is when a write is made to fail.
+type moment string
+
+const (
+	beforeLanding moment = "before it lands"
+	replyLost     moment = "with the reply lost"
+)
+
+// script is what the saboteur does to one import, and what it saw of it.
+type script struct {
+	subject *subject
+	// write, if set, fails once at the given moment.
+	write  string
+	moment moment
+	// atStep, if set, is called before each activity, with its name and number.
+	atStep func(step string)
+
+	mu            sync.Mutex
+	writes, steps []string
+	struck        bool
+}
+
+// note numbers the repeats of an event, so that each has a name that is the same in every run.
+func note(seen *[]string, event string) string {
+	n := 1
+	for _, earlier := range *seen {
+		if strings.HasPrefix(earlier, event+" #") {
+			n++
+		}
+	}
+	*seen = append(*seen, fmt.Sprintf("%s #%d", event, n))
+	return (*seen)[len(*seen)-1]
+}
+
+// fate says whether a write is the one to fail, and how.
+func (s *script) fate(write string) moment {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if note(&s.writes, write) != s.write {
+		return ""
+	}
+	s.struck = true
+	return s.moment
+}
+
+// saboteur is a real worker whose every request to Kubernetes and vCenter passes through the test.
+type saboteur struct {
+	interceptor.InterceptorBase
+	*world
+	// vcenterURL is a proxy in front of the simulator.
+	vcenterURL string
+	// scripts holds each *script by the id of its VM.
+	scripts sync.Map
+}
+
+func newSaboteur(t *testing.T) *saboteur {
+	t.Helper()
+	b := &saboteur{world: ownWorld(t, lab.Options{NoWorker: true})}
+	b.proxyVCenter(t)
+	options := b.clientOptions()
+	options.Interceptors = []interceptor.ClientInterceptor{b}
+	temporal := must(client.Dial(options))(t)
+	kube := rest.CopyConfig(b.Config)
+	kube.Wrap(func(next http.RoundTripper) http.RoundTripper { return kubeSaboteur{b, next} })
+	ctx, stop := context.WithCancel(context.Background())
+	stopped := make(chan error)
+	go func() {
+		stopped <- worker.Run(ctx, worker.Options{
+			Temporal: temporal, Kube: kube, InventoryURL: b.InventoryURL,
+			// A crowded machine must not pass for a fault. A shutdown that was never sent is waited out, so that stays short.
+			Deadlines: b.Deadlines() + ",provider=3m,validation=3m,stall=3m,handoff=3m,verify=3m,cleanup=3m,step=2m,heartbeat=1m,idle-plan=1h,progress=1h,shutdown=20s,settle=1s",
+		})
+	}()
+	t.Cleanup(func() {
+		stop()
+		assert.NoError(t, <-stopped)
+		temporal.Close()
+	})
+	return b
+}
+
+var vmID = regexp.MustCompile(`vm-\d+`)
+
+func (b *saboteur) scriptOf(text string) *script {
+	found, _ := b.scripts.Load(vmID.FindString(text))
+	s, _ := found.(*script)
+	return s
+}
+
+type kubeSaboteur struct {
+	*saboteur
+	next http.RoundTripper
+}
+
+// varying is what differs between two runs of one write's path.
+var varying = regexp.MustCompile(`^/apis?/.*?v\d\w*/(namespaces/[^/]+/)?|(record|target|pvc)-[-\w]+|vmferry-[0-9a-f]{10}[-\w]*|guest-\d+`)
+
+func (k kubeSaboteur) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method == http.MethodGet || !activity.IsActivity(r.Context()) {
+		return k.next.RoundTrip(r)
+	}
+	info := activity.GetInfo(r.Context())
+	s := k.scriptOf(info.WorkflowExecution.ID)
+	if s == nil {
+		return k.next.RoundTrip(r)
+	}
+	resource := strings.Trim(strings.ReplaceAll(varying.ReplaceAllString(r.URL.Path, ""), "/", " "), " ")
+	return sabotage(s.fate(info.ActivityType.Name+": "+r.Method+" "+resource), k.next, r)
+}
+
+func sabotage(when moment, next http.RoundTripper, r *http.Request) (*http.Response, error) {
+	if when == beforeLanding {
+		return nil, errors.New("the connection broke before the request was sent")
+	}
+	response, err := next.RoundTrip(r)
+	if when == replyLost && err == nil {
+		return nil, errors.Join(errors.New("the connection broke before the reply came"), response.Body.Close())
+	}
+	return response, err
+}
+
+type vcenterSaboteur struct {
+	*saboteur
+	next http.RoundTripper
+}
+
+// vmMethod matches every call whose receiver is a VM. Reads go to the property collector instead.
+var vmMethod = regexp.MustCompile(`<(\w+) xmlns="urn:vim25"><_this type="VirtualMachine"[^>]*>(vm-\d+)<`)
+
+func (v vcenterSaboteur) RoundTrip(r *http.Request) (*http.Response, error) {
+	var when moment
+	if r.Body != nil {
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			return nil, err
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		if call := vmMethod.FindStringSubmatch(string(body)); call != nil && v.scriptOf(call[2]) != nil {
+			s := v.scriptOf(call[2])
+			when = s.fate("vCenter: " + call[1])
+			if call[1] == "PowerOnVM_Task" {
+				// The observer polls, and this is the instant at which it must not blink.
+				v.observer.checkBeforePowerOn(r.Context(), v.world, s.subject)
+			}
+		}
+	}
+	return sabotage(when, v.next, r)
+}
+
+func (b *saboteur) proxyVCenter(t *testing.T) {
+	t.Helper()
+	roots := x509.NewCertPool()
+	require.True(t, roots.AppendCertsFromPEM(b.CA.CertPEM))
+	target := must(url.Parse(strings.TrimSuffix(b.VCenter.URL, "/sdk")))(t)
+	server := httptest.NewUnstartedServer(&httputil.ReverseProxy{
+		Rewrite:      func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		Transport:    vcenterSaboteur{b, &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: 32}},
+		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
+	})
+	server.TLS, server.Config.ErrorLog = must(b.CA.Issue(pkix.Name{}))(t).ServerConfig(), log.New(io.Discard, "", 0)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	b.vcenterURL = server.URL + "/sdk"
+}
+
+func (b *saboteur) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
+	return &stepWatcher{interceptor.ActivityInboundInterceptorBase{Next: next}, b}
+}
+
+type stepWatcher struct {
+	interceptor.ActivityInboundInterceptorBase
+	saboteur *saboteur
+}
+
+func (w *stepWatcher) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
+	info := activity.GetInfo(ctx)
+	if s := w.saboteur.scriptOf(info.WorkflowExecution.ID); s != nil && info.Attempt == 1 {
+		s.mu.Lock()
+		step := note(&s.steps, info.ActivityType.Name)
+		s.mu.Unlock()
+		if s.atStep != nil {
+			s.atStep(step)
+		}
+	}
+	return w.Next.ExecuteActivity(ctx, in)
+}
