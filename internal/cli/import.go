@@ -70,7 +70,7 @@ import to its end; Ctrl-C only stops following.`,
 	flags.StringVar(&id, "id", "", "id of the import (default import-SOURCE-VMID)")
 	flags.BoolVar(&detach, "detach", false, "return once the preflight has passed")
 	a.outputFlag(cmd)
-	require(cmd, "source", "namespace")
+	markRequired(cmd, "source", "namespace")
 	choices(cmd, "cutover", api.CutoverApproval, api.CutoverAuto)
 	choices(cmd, "disk-bus", "sata", "virtio", "scsi")
 	choices(cmd, "on-verify-failure", api.OnVerifyFailureHold, api.OnVerifyFailureRollback)

@@ -93,7 +93,7 @@ func (a *app) sourceAddCommand() *cobra.Command {
 	flags.BoolVar(&s.Insecure, "insecure", false, "do not verify vCenter's certificate")
 	flags.StringVar(&s.VDDKImage, "vddk-image", "", "container image with VMware's VDDK")
 	flags.BoolVar(&noVerify, "no-verify", false, "save the source without trying to log in")
-	require(cmd, "url", "user", "password-stdin")
+	markRequired(cmd, "url", "user", "password-stdin")
 	cmd.MarkFlagsOneRequired("ca-file", "insecure")
 	cmd.MarkFlagsMutuallyExclusive("ca-file", "insecure")
 	return cmd

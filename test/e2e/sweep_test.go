@@ -107,6 +107,7 @@ func TestSweep(t *testing.T) {
 	}
 	for _, p := range paths {
 		t.Run(p.name, func(t *testing.T) {
+			t.Parallel()
 			found := &script{}
 			b.walk(t, p, found)
 			first := slices.IndexFunc(found.writes, func(write string) bool { return strings.HasPrefix(write, p.from) })

@@ -1,0 +1,82 @@
+version: "2"
+linters:
+  default: standard
+  enable: [bodyclose, depguard, errorlint, gocritic, gocyclo, misspell, nilerr, nolintlint, revive, testifylint, unconvert, unparam, usetesting]
+  settings:
+    gocyclo:
+      min-complexity: 25
+    testifylint:
+      disable: [go-require, encoded-compare]
+    # The import rules of docs/architecture.md.
+    depguard:
+      rules:
+        api:
+          list-mode: strict
+          files: ["**/api/*.go", "!$test"]
+          allow: [$gostd]
+        pure:
+          list-mode: strict
+          files:
+            - "**/internal/{hardware,machine,naming,present,readiness,text,timing}/*.go"
+            - "!$test"
+          allow:
+            - $gostd
+            - github.com/dustin/go-humanize
+            - github.com/gosimple/unidecode
+            - golang.org/x/text
+            - github.com/vmferry/vmferry/api
+            - github.com/vmferry/vmferry/internal/machine
+          deny: [{pkg: os}, {pkg: net}]
+        workflows:
+          list-mode: strict
+          files: ["**/workflows/*.go", "!$test"]
+          allow:
+            - $gostd
+            - go.temporal.io/sdk/temporal
+            - go.temporal.io/sdk/workflow
+            - github.com/vmferry/vmferry/activities
+            - github.com/vmferry/vmferry/api
+            - github.com/vmferry/vmferry/internal/present
+            - github.com/vmferry/vmferry/internal/text
+            - github.com/vmferry/vmferry/internal/timing
+        activities:
+          files: ["**/activities/*.go"]
+          deny:
+            - pkg: github.com/vmferry/vmferry/workflows
+            - pkg: github.com/vmferry/vmferry/starter
+            - pkg: github.com/vmware/govmomi
+              desc: vCenter is reached through its adapter
+        starter:
+          list-mode: strict
+          files: ["**/starter/*.go", "!$test"]
+          allow: [$gostd, go.temporal.io, github.com/vmferry/vmferry/api]
+        k8sclient:
+          list-mode: strict
+          files: ["**/k8sclient/*.go", "!$test"]
+          allow: [$gostd, k8s.io]
+        adapters:
+          list-mode: strict
+          files: ["**/internal/{cozystack,forklift,probe,record,source,vsphere}/*.go", "!$test"]
+          allow:
+            - $gostd
+            - k8s.io
+            - github.com/vmware/govmomi
+            - github.com/vmferry/vmferry/api
+            - github.com/vmferry/vmferry/k8sclient
+            - github.com/vmferry/vmferry/internal/hardware
+            - github.com/vmferry/vmferry/internal/machine
+            - github.com/vmferry/vmferry/internal/naming
+            - github.com/vmferry/vmferry/internal/readiness
+        lab:
+          list-mode: lax
+          files: ["**/internal/lab/**", "**/cmd/vmferry-lab/*.go"]
+          allow:
+            - github.com/vmferry/vmferry/internal/lab
+            - github.com/vmferry/vmferry/internal/text
+            - github.com/vmferry/vmferry/k8sclient
+          deny:
+            - pkg: github.com/vmferry/vmferry
+              desc: a stand-in that shared the product's code would share its mistakes
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
