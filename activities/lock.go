@@ -19,14 +19,14 @@ func (j *job) abandoned(ctx context.Context, holder *record.Holder) (bool, error
 	if holder == nil || holder.Namespace != j.holder.Namespace {
 		return false, nil
 	}
-	described, err := activity.GetClient(ctx).DescribeWorkflowExecution(ctx, holder.WorkflowID, "")
+	described, err := activity.GetClient(ctx).DescribeWorkflow(ctx, holder.WorkflowID, "")
 	if _, gone := errors.AsType[*serviceerror.NotFound](err); gone {
 		return true, nil
 	}
 	if err != nil {
 		return false, fmt.Errorf("look up workflow %s: %w", holder.WorkflowID, err)
 	}
-	info := described.GetWorkflowExecutionInfo()
+	info := described.RawResponse.GetWorkflowExecutionInfo()
 	return info.GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING || info.GetFirstRunId() != holder.FirstRunID, nil
 }
 

@@ -13,7 +13,8 @@ go build -o bin/ ./cmd/vmferry
 go test -c -o bin/e2e.test ./test/e2e
 cd test/e2e
 
-set -- ../../bin/e2e.test -test.v -test.timeout 30m -test.run "${RUN:-^TestForklift}" -forklift.controller "$controller" -forklift.crds "$crds"
+# The simulator walks its whole inventory for each change that it tells Forklift of, so few tests run at once.
+set -- ../../bin/e2e.test -test.v -test.parallel 4 -test.timeout 30m -test.run "${RUN:-^TestForklift}" -forklift.controller "$controller" -forklift.crds "$crds"
 # The controller listens on every interface, so it gets a network that has only loopback.
 if unshare --net --map-root-user ip link set lo up 2>/dev/null; then
 	exec unshare --net --map-root-user sh -c 'ip link set lo up && exec "$@"' sh "$@"

@@ -37,16 +37,16 @@ func runOf(d *description) Run {
 
 // describe returns nil for a workflow that Temporal does not know, or that is not vmferry's.
 func (c *Client) describe(ctx context.Context, id, runID string) (*description, error) {
-	d, err := c.temporal.DescribeWorkflowExecution(ctx, id, runID)
+	d, err := c.temporal.DescribeWorkflow(ctx, id, runID)
 	if _, unknown := errors.AsType[*serviceerror.NotFound](err); unknown {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("look up %s: %w", id, err)
 	}
-	switch d.GetWorkflowExecutionInfo().GetType().GetName() {
+	switch d.RawResponse.GetWorkflowExecutionInfo().GetType().GetName() {
 	case api.WorkflowImportVM, api.WorkflowRollback, api.WorkflowRecover:
-		return d, nil
+		return d.RawResponse, nil
 	}
 	return nil, nil
 }

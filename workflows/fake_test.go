@@ -88,8 +88,7 @@ func (s *site) effect(name string, input json.RawMessage) any {
 		return "key"
 	case "RequestShutdown":
 		var in activities.ShutdownInput
-		assert.NoError(s.t, json.Unmarshal(input, &in))
-		assert.True(s.t, s.planned && (in.Approval != nil || !s.sourceOn), "a shutdown needs consent and a Plan")
+		assert.True(s.t, json.Unmarshal(input, &in) == nil && s.planned && (in.Approval != nil || !s.sourceOn), "a shutdown needs consent and a Plan")
 		if s.sourceOn {
 			s.sourceOn, s.wasOn, s.stoppedAt = false, true, append(s.stoppedAt, now)
 		}

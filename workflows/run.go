@@ -80,19 +80,15 @@ func (r *run) do(ctx workflow.Context, s step, argument, result any) *api.Error 
 	return execute(ctx, r.timing, s, argument, result)
 }
 
-// insist runs a step that must not fail. If it does, the import stays open as
-// NeedsAttention and keeps trying. situation tells the operator which copy runs.
-func (r *run) insist(ctx workflow.Context, s step, argument, result any, situation string) *api.Error {
-	failure := r.do(ctx, s, argument, result)
-	if failure == nil || ctx.Err() != nil {
-		return failure
-	}
+// insist runs a step that must not fail, and returns when it has succeeded or ctx is canceled.
+// Meanwhile a failure holds the import as NeedsAttention. situation tells the operator which copy runs.
+func (r *run) insist(ctx workflow.Context, s step, argument, result any, situation string) {
 	phase, cause := r.Status.Phase, r.Status.Error
-	r.needAttention(ctx, failure, situation+" vmferry keeps trying.")
-	failure = r.do(ctx, s.with(relentless), argument, result)
+	for failure := r.do(ctx, s, argument, result); failure != nil && ctx.Err() == nil; failure = r.do(ctx, s.with(relentless), argument, result) {
+		r.needAttention(ctx, failure, situation+" vmferry keeps trying.")
+	}
 	r.Status.Error = cause
 	r.enter(ctx, phase)
-	return failure
 }
 
 func (r *run) needAttention(ctx workflow.Context, failure *api.Error, situation string) {

@@ -48,8 +48,8 @@ func (r *run) show(ctx workflow.Context) {
 	}
 	offer := func(purpose, signal string) {
 		// An indented block has no fence that an id could close.
-		page.WriteString(fmt.Sprintf("\n%s, send the signal `%s`:\n\n    %s --workflow-id %s --name %s\n",
-			purpose, signal, command, text.Terminal(text.Shell(info.WorkflowExecution.ID)), signal))
+		fmt.Fprintf(&page, "\n%s, send the signal `%s`:\n\n    %s --workflow-id %s --name %s\n",
+			purpose, signal, command, text.Terminal(text.Shell(info.WorkflowExecution.ID)), signal)
 	}
 	switch {
 	case r.stage == beforeCutover && r.Status.Approval == nil && r.Running:

@@ -28,9 +28,10 @@ func (r *run) transfer(ctx workflow.Context) *api.Error {
 		if r.Input.Warm && r.stage == cuttingOver {
 			// Deleting the transfer, below, repeats this and reports its failure.
 			_ = r.do(ctx, stepStopTransfer, r.Ref, nil)
-			if failure := r.resumeSource(ctx, r.Input.Cutover != api.CutoverAuto); failure != nil {
-				return failure
+			if r.Input.Cutover != api.CutoverAuto {
+				r.spendApproval(ctx)
 			}
+			r.resumeSource(ctx)
 		}
 		if failure := r.dropPlan(ctx); failure != nil {
 			return failure

@@ -20,7 +20,7 @@ import (
 func TestBadUsageExitsWith2BeforeAnyServerIsAsked(t *testing.T) {
 	for command, says := range map[string]string{
 		"imprt":                                          "import",
-		"import web":                                     `"namespace", "source" not set`,
+		"import web":                                     `"source", "namespace" not set`,
 		"import --source a -n b":                         "accepts 1 arg",
 		"status --watch":                                 "needs the id",
 		"status -o yaml":                                 "use text or json",

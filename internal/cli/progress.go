@@ -25,6 +25,7 @@ type tracker struct {
 	out io.Writer
 	// live is true when out is a terminal.
 	live bool
+	now  time.Time
 	last api.ImportStatus
 	// told holds the last waits of this phase that got a line.
 	told    []string
@@ -40,23 +41,39 @@ type sample struct {
 
 func (t *tracker) update(s api.ImportStatus, now time.Time) {
 	t.clear()
-	line := func(format string, args ...any) {
-		_, _ = fmt.Fprintln(t.out, now.Format(time.TimeOnly), text.Terminal(fmt.Sprintf(format, args...)))
+	t.now = now
+	t.tellNews(s)
+	t.tellProgress(s.Progress)
+	t.last = s
+	switch {
+	case !t.live || s.Phase.Ended():
+	case s.Progress != nil && (s.Phase == api.PhaseCopying || s.Phase == api.PhasePrecopying):
+		filled := s.Progress.Percent * barWidth / 100
+		t.draw("[" + strings.Repeat("=", filled) + strings.Repeat(" ", barWidth-filled) + "] " + present.Progress(*s.Progress) + t.pace(*s.Progress))
+	default:
+		t.draw(waiting(s))
 	}
+}
+
+func (t *tracker) line(format string, args ...any) {
+	_, _ = fmt.Fprintln(t.out, t.now.Format(time.TimeOnly), text.Terminal(fmt.Sprintf(format, args...)))
+}
+
+func (t *tracker) tellNews(s api.ImportStatus) {
 	if s.Target.StorageClass != "" && t.last.Target.StorageClass == "" && !s.Phase.Ended() {
-		line("%s becomes %s", present.Source(s.Source), present.Target(s.Target))
+		t.line("%s becomes %s", present.Source(s.Source), present.Target(s.Target))
 		for _, lost := range s.NotCarriedOver {
-			line("Not carried over: %s", lost)
+			t.line("Not carried over: %s", lost)
 		}
 	}
 	for _, warning := range s.Warnings {
 		if !slices.Contains(t.last.Warnings, warning) {
-			line("Warning: %s", warning)
+			t.line("Warning: %s", warning)
 		}
 	}
 	for _, notice := range s.Notices {
 		if !slices.Contains(t.last.Notices, notice) {
-			line("%s", notice.Message)
+			t.line("%s", notice.Message)
 		}
 	}
 	if s.Phase != t.last.Phase {
@@ -65,33 +82,26 @@ func (t *tracker) update(s api.ImportStatus, now time.Time) {
 	// A wait is told in brief between its heartbeats, which is no news.
 	known := slices.ContainsFunc(t.told, func(told string) bool { return strings.HasPrefix(told, s.WaitingFor) })
 	if s.Phase != t.last.Phase || !t.live && !known {
-		line("%s", waiting(s))
+		t.line("%s", waiting(s))
 		t.told = append(t.told[max(0, len(t.told)-1):], s.WaitingFor)
 	}
 	if s.Error != nil && !s.Phase.Ended() && (t.last.Error == nil || *s.Error != *t.last.Error) {
-		line("%s", s.Error)
+		t.line("%s", s.Error)
 	}
 	if next := nextCommand(s); next != "" && next != nextCommand(t.last) && !s.Phase.Ended() {
-		line("Next: %s", next)
+		t.line("Next: %s", next)
 	}
-	copying := s.Progress != nil && (s.Phase == api.PhaseCopying || s.Phase == api.PhasePrecopying)
-	if s.Progress == nil {
+}
+
+func (t *tracker) tellProgress(p *api.Progress) {
+	if p == nil {
 		t.samples, t.step = nil, 0
-	} else {
-		t.measure(s.Progress.Bytes, now)
-		if step := s.Progress.Percent / 10; step != t.step && (!t.live || s.Progress.Percent == 100) {
-			t.step = step
-			line("Copied %s%s", present.Progress(*s.Progress), t.pace(*s.Progress))
-		}
+		return
 	}
-	t.last = s
-	switch {
-	case !t.live || s.Phase.Ended():
-	case copying:
-		filled := s.Progress.Percent * barWidth / 100
-		t.draw("[" + strings.Repeat("=", filled) + strings.Repeat(" ", barWidth-filled) + "] " + present.Progress(*s.Progress) + t.pace(*s.Progress))
-	default:
-		t.draw(waiting(s))
+	t.measure(p.Bytes, t.now)
+	if step := p.Percent / 10; step != t.step && (!t.live || p.Percent == 100) {
+		t.step = step
+		t.line("Copied %s%s", present.Progress(*p), t.pace(*p))
 	}
 }
 

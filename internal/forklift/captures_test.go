@@ -77,7 +77,7 @@ func TestWhichVerdictsAreWorthWaitingOut(t *testing.T) {
 
 func TestAStaleInventoryIsNoticed(t *testing.T) {
 	known := capture[InventoryVM](t, "inventory-vm")
-	live := machine.VM{Power: machine.PoweredOn, Disks: []machine.Disk{
+	live := machine.VM{Disks: []machine.Disk{
 		{File: "[LocalDS_0] web-01/web-01_1.vmdk", Bytes: 20 << 30, Datastore: "datastore-26"},
 		{File: "[LocalDS_0] web-01/web-01.vmdk", Bytes: 10 << 30, Datastore: "datastore-26"},
 	}}

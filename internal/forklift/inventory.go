@@ -20,7 +20,6 @@ const maxReply = 8 << 20
 // InventoryVM is a VM as Forklift knows it, which lags vCenter by seconds.
 type InventoryVM struct {
 	ID       string          `json:"id"`
-	Power    machine.Power   `json:"powerState"`
 	Networks []idRef         `json:"networks"`
 	NICs     []inventoryNIC  `json:"nics"`
 	Disks    []inventoryDisk `json:"disks"`
@@ -73,8 +72,6 @@ func (vm InventoryVM) Lag(live machine.VM) string {
 		return "it has a disk that the VM no longer has"
 	case live.Snapshots == 0 && vm.Snapshot.ID != "":
 		return "it has a snapshot that the VM no longer has"
-	case vm.Power != live.Power:
-		return "it has the VM as " + string(vm.Power)
 	}
 	return ""
 }

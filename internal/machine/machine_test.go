@@ -28,9 +28,9 @@ func TestFind(t *testing.T) {
 }
 
 func TestTopologyKeepsEveryCPU(t *testing.T) {
-	for _, c := range [][4]int{{8, 4, 2, 4}, {6, 4, 6, 1}, {2, 0, 2, 1}, {1, 2, 1, 1}} {
-		sockets, cores := machine.VM{CPUs: c[0], Cores: c[1]}.Topology()
-		assert.Equal(t, c[2:], []int{sockets, cores})
+	for given, want := range map[[2]int][2]int{{8, 4}: {2, 4}, {6, 4}: {6, 1}, {2, 0}: {2, 1}, {1, 2}: {1, 1}} {
+		sockets, cores := machine.VM{CPUs: given[0], Cores: given[1]}.Topology()
+		assert.Equal(t, want, [2]int{sockets, cores})
 	}
 }
 

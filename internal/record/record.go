@@ -3,6 +3,7 @@
 package record
 
 import (
+	"slices"
 	"time"
 
 	"github.com/vmferry/vmferry/api"
@@ -112,7 +113,7 @@ func (r *Record) Succeed(previous *Record) {
 	if n := len(previous.Timeline); n > 0 {
 		earlier.EndedAt = previous.Timeline[n-1].At
 	}
-	r.Earlier = append(previous.Earlier[max(0, len(previous.Earlier)+1-maxEarlier):], earlier)
+	r.Earlier = slices.Concat(previous.Earlier[max(0, len(previous.Earlier)+1-maxEarlier):], []Earlier{earlier})
 }
 
 // Committed reports whether the target has ever been the active copy.

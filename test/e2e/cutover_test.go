@@ -195,8 +195,8 @@ func TestALongWaitStartsANewHistory(t *testing.T) {
 		s.signal(api.SignalCutover, api.Decision{At: "2099-01-01T00:00:00Z"})
 	}
 	eventually(t, func() error {
-		described := must(s.temporal.DescribeWorkflowExecution(t.Context(), s.id, first.RunID))(t)
-		if state := described.GetWorkflowExecutionInfo().GetStatus(); state != enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
+		described := must(s.temporal.DescribeWorkflow(t.Context(), s.id, first.RunID))(t)
+		if state := described.Status; state != enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
 			return fmt.Errorf("the first run is %s", state)
 		}
 		return nil

@@ -46,8 +46,8 @@ func TestTemporalsOwnCancellationRestoresTheSource(t *testing.T) {
 	s.await(api.PhaseCanceled)
 	s.assertRestored()
 	eventually(t, func() error {
-		described := must(s.temporal.DescribeWorkflowExecution(t.Context(), s.id, ""))(t)
-		if state := described.GetWorkflowExecutionInfo().GetStatus(); state != enumspb.WORKFLOW_EXECUTION_STATUS_CANCELED {
+		described := must(s.temporal.DescribeWorkflow(t.Context(), s.id, ""))(t)
+		if state := described.Status; state != enumspb.WORKFLOW_EXECUTION_STATUS_CANCELED {
 			return fmt.Errorf("the workflow is %s", state)
 		}
 		return nil

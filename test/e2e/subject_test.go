@@ -195,9 +195,9 @@ func (s *subject) awaitCopying() {
 	s.until(func(status api.ImportStatus) bool { return status.Progress != nil && status.Progress.Bytes > 0 })
 }
 
-func (s *subject) awaitNotice(text string) api.ImportStatus {
+func (s *subject) awaitNotice(text string) {
 	s.t.Helper()
-	return s.until(func(status api.ImportStatus) bool { return strings.Contains(fmt.Sprint(status.Notices), text) })
+	s.until(func(status api.ImportStatus) bool { return strings.Contains(fmt.Sprint(status.Notices), text) })
 }
 
 func (s *subject) signal(name string, payload any) {

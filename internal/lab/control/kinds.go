@@ -79,7 +79,7 @@ type Checkpoint struct {
 	Previous string `json:"previous"`
 }
 
-// CheckpointCopied, with a snapshot's id added, is the annotation that CDI puts on a claim.
+// CheckpointCopied starts the annotation that CDI puts on a claim. A snapshot's id ends it.
 const CheckpointCopied = "cdi.kubevirt.io/storage.checkpoint.copied."
 
 // ImporterPod is the annotation that names a claim's importer pod.

@@ -22,8 +22,8 @@ const (
 	finalizer = "lab.vmferry.io/uninstall"
 )
 
+// The kinds of app.
 var (
-	// Instances and Disks are the apps.
 	Instances = k8sclient.Kind[App]{APIVersion: appsVersion, Name: "VMInstance", Resource: "vminstances"}
 	Disks     = k8sclient.Kind[App]{APIVersion: appsVersion, Name: "VMDisk", Resource: "vmdisks"}
 
@@ -105,7 +105,7 @@ func (f *flux) reconcile(ctx context.Context, namespace, name string) (time.Dura
 		}
 	}
 	if problem != nil {
-		return time.Second, nil
+		return time.Second, nil //nolint:nilerr // the condition reports it
 	}
 	current.Status.ObservedGeneration = applying.Generation
 	if _, err = releases.In(f.Kube, namespace).Update(ctx, current, "status"); applying.Generation != current.Generation {

@@ -104,14 +104,15 @@ func (s *kubevirt) run(ctx context.Context, vm *control.VM, vmi *control.VMI) (c
 func (s *kubevirt) guestOnDisks(ctx context.Context, vm *control.VM) (guest estate.VM, ready bool, err error) {
 	for _, volume := range vm.Spec.Template.Spec.Volumes {
 		var name string
-		if volume.DataVolume != nil {
+		switch {
+		case volume.DataVolume != nil:
 			name = volume.DataVolume.Name
 			if filled, err := control.DataVolumes.In(s.Kube, vm.Namespace).Get(ctx, name); filled == nil || filled.Status.Phase != "Succeeded" {
 				return guest, false, err
 			}
-		} else if volume.Claim != nil {
+		case volume.Claim != nil:
 			name = volume.Claim.ClaimName
-		} else {
+		default:
 			continue
 		}
 		claim, err := k8sclient.Claims.In(s.Kube, vm.Namespace).Get(ctx, name)

@@ -28,11 +28,11 @@ func NewCA() (*Pair, error) {
 }
 
 // Issue returns a certificate for a server on loopback, or for a client.
-func (ca *Pair) Issue(subject pkix.Name, hosts ...string) (*Pair, error) {
+func (p *Pair) Issue(subject pkix.Name, hosts ...string) (*Pair, error) {
 	return sign(&x509.Certificate{
 		Subject: subject, DNSNames: append(hosts, "localhost"), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	}, ca)
+	}, p)
 }
 
 // ServerConfig serves the certificate.
