@@ -17,18 +17,15 @@ func (j *job) cancelMigrations(ctx context.Context, d deadline) error {
 	return j.wait(ctx, d, func() (string, error) { return j.forklift().CancelMigrations(ctx, j.owner(), j.rec.VM.ID) })
 }
 
-// StopTransfer cancels the copy, which holds the source's disks. If Forklift
-// does not answer soon it stops the copy itself and returns an error: the
-// source should not wait for Forklift.
+// StopTransfer ends the copy, which holds the source's disks and so keeps it
+// from powering on. If Forklift does not answer soon it returns an error, with
+// the copy stopped all the same: the source should not wait for Forklift.
 func (a *Activities) StopTransfer(ctx context.Context, ref Ref) error {
 	return act(ctx, a, ref, eitherWay, func(j *job) error {
 		d := j.cleanupDeadline()
 		d.limit = min(d.limit, a.Timing.Step/2)
-		err := j.cancelMigrations(ctx, d)
-		if err != nil && ctx.Err() == nil {
-			err = errors.Join(err, a.forklift().DeleteDataVolumes(ctx, j.owner()))
-		}
-		return err
+		// When one disk fails, Forklift ends the Migration and lets the others go on copying.
+		return errors.Join(j.cancelMigrations(ctx, d), a.forklift().DeleteDataVolumes(ctx, j.owner()))
 	})
 }
 
@@ -76,7 +73,10 @@ func (a *Activities) DeleteTarget(ctx context.Context, ref Ref) error {
 		if j.rec.Committed() || j.rec.Volumes == nil {
 			return nil
 		}
-		if err := j.wait(ctx, j.cleanupDeadline(), func() (string, error) { return j.target().Delete(ctx) }); err != nil {
+		// Flux takes no deletion until it has given up waiting for the halted VM.
+		d := j.cleanupDeadline()
+		d.limit += a.Timing.Handoff
+		if err := j.wait(ctx, d, func() (string, error) { return j.target().Delete(ctx) }); err != nil {
 			return err
 		}
 		for _, volume := range j.rec.Volumes {

@@ -79,13 +79,15 @@ func act(ctx context.Context, a *Activities, ref Ref, d direction, do func(*job)
 	return err
 }
 
+var errGoingBack = api.Errorf(api.CodeCanceled, "The import is going back to the source.")
+
 func (j *job) mayAct(rec *record.Record) error {
 	switch {
 	case rec == nil || !rec.HeldBy(j.holder):
 		return api.Errorf(api.CodeRecordLost,
 			"Record %s/%s was deleted or taken over, so this run may change nothing more. Restore the record; or check by hand which copy runs, and terminate this run.", j.Namespace, j.ref.Record)
 	case j.direction == forward && rec.GoingBack:
-		return api.Errorf(api.CodeCanceled, "The import is going back to the source.")
+		return errGoingBack
 	}
 	return nil
 }

@@ -173,10 +173,7 @@ func (j *job) check(ctx context.Context, precopied bool) (func(*record.Record), 
 		return nil, err
 	}
 	running := j.rec.WasRunning || vm.Power == machine.PoweredOn
-	demand := readiness.Demand{Disks: vm.Disks, MemoryMiB: design.Spec.MemoryMiB}
-	if precopied {
-		demand.Disks = nil
-	}
+	demand := readiness.Demand{Disks: vm.Disks, Copied: precopied, MemoryMiB: design.Spec.MemoryMiB}
 	if !running || in.NoStart {
 		demand.MemoryMiB = 0
 	}

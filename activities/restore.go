@@ -65,8 +65,14 @@ func (j *job) confirmSource(ctx context.Context) error {
 		return err
 	case vm.Connection != "connected" || vm.Template || vm.InstanceUUID != j.rec.VM.InstanceUUID || len(vm.Disks) < len(j.rec.VM.Disks):
 		return api.Errorf(api.CodeSourceChanged, "The source cannot be gone back to: it is disconnected, has become a template or another VM, or has lost a disk. Repair it in vCenter first.")
+	case !j.rec.WasRunning:
+		return nil
 	}
-	return nil
+	vcenter, err := j.vcenter(ctx)
+	if err != nil {
+		return err
+	}
+	return vcenter.CheckCanPowerOn(ctx, vm)
 }
 
 // HaltTarget stops a committed target for good, then makes the source the active copy.

@@ -165,8 +165,9 @@ func (j *job) follow(ctx context.Context, number int, limit time.Duration, pendi
 		}
 		t, read = now, time.Now()
 		j.report(func(beat *api.Heartbeat) { c := copied(t); beat.Progress, beat.Precopy = c.Progress, c.Precopy })
-		// A Migration that flaps between Blocked and Running has not moved.
-		if at := fmt.Sprint(t.State == forklift.Paused, t.Phase, t.Progress.Bytes, t.Copies); at != position || t.State == forklift.Paused {
+		// A Migration that flaps between Blocked and Running has not moved. One that rests
+		// between refreshes need not, even while vCenter or Forklift is away.
+		if at := fmt.Sprint(t.Phase, t.Progress.Bytes, t.Copies); at != position || t.Resting {
 			position, moved = at, time.Now()
 		}
 		if err := j.transferFault(ctx, t, time.Since(moved)); err != nil {

@@ -12,6 +12,8 @@ import (
 	"github.com/vmferry/vmferry/internal/probe"
 )
 
+var errSourceOn = api.Errorf(api.CodeSourceChanged, "Something powered the source on after the commit.")
+
 // StartTarget starts the VMInstance if the source was running, and reports whether it was to be started.
 func (a *Activities) StartTarget(ctx context.Context, ref Ref) (bool, error) {
 	return onRecord(ctx, a, ref, forward, func(j *job) (bool, error) {
@@ -24,7 +26,7 @@ func (a *Activities) StartTarget(ctx context.Context, ref Ref) (bool, error) {
 			return false, err
 		}
 		if power != machine.PoweredOff {
-			return false, api.Errorf(api.CodeSourceChanged, "Something powered the source on after the commit, so the target must not run.")
+			return false, errSourceOn
 		}
 		return true, j.target().Start(ctx)
 	})
@@ -41,17 +43,24 @@ type Verified struct {
 // VerifyInput is the argument of VerifyTarget.
 type VerifyInput struct {
 	Ref
-	// Insist makes a failed verification an error, for a retry policy to repeat.
-	Insist bool `json:"insist,omitempty"`
+	// Known is a failure that the workflow has been told of. It is returned as an error, for a retry policy to repeat.
+	Known api.Code `json:"known,omitempty"`
 }
 
 // VerifyTarget waits for the target to run and to pass the import's checks.
 func (a *Activities) VerifyTarget(ctx context.Context, in VerifyInput) (Verified, error) {
-	return onRecord(ctx, a, in.Ref, forward, func(j *job) (result Verified, err error) {
+	return onRecord(ctx, a, in.Ref, eitherWay, func(j *job) (result Verified, err error) {
+		if j.rec.GoingBack {
+			return Verified{Failure: errGoingBack}, nil
+		}
 		err = j.wait(ctx, deadline{
 			limit: a.Timing.Verify, code: api.CodeVerificationFailed, advice: "Look at the target's console.",
 			watches: j.target().Watches(), every: 3 * a.Timing.Retry,
 		}, func() (string, error) {
+			// A vCenter that does not answer is no reason to doubt a healthy target.
+			if _, power, err := j.power(ctx); err == nil && power == machine.PoweredOn {
+				return "", errSourceOn
+			}
 			guest, err := j.target().Guest(ctx)
 			if err != nil {
 				return "", err
@@ -67,7 +76,7 @@ func (a *Activities) VerifyTarget(ctx context.Context, in VerifyInput) (Verified
 			}
 			return "", nil
 		})
-		if failure, ok := errors.AsType[*api.Error](err); ok && !in.Insist {
+		if failure, ok := errors.AsType[*api.Error](err); ok && failure.Code != in.Known {
 			result.Failure, err = failure, nil
 		}
 		return result, err

@@ -53,6 +53,7 @@ const (
 	CodeHandoffFailed      Code = "HandoffFailed"
 	CodeTargetMismatch     Code = "TargetMismatch"
 	CodeSourceChanged      Code = "SourceChanged"
+	CodeStartFailed        Code = "StartFailed"
 	CodeVerificationFailed Code = "VerificationFailed"
 	CodeTargetNotHalted    Code = "TargetNotHalted"
 	CodeRestoreFailed      Code = "RestoreFailed"

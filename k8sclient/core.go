@@ -3,7 +3,9 @@ package k8sclient
 import (
 	"context"
 	"slices"
+	"time"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -15,7 +17,8 @@ var (
 	Secrets    = Kind[corev1.Secret]{"v1", "Secret", "secrets"}
 	Namespaces = Kind[Meta]{"v1", "Namespace", "namespaces"}
 
-	events = Kind[corev1.Event]{"v1", "Event", "events"}
+	events        = Kind[corev1.Event]{"v1", "Event", "events"}
+	tokenRequests = Kind[authenticationv1.TokenRequest]{APIVersion: "authentication.k8s.io/v1", Name: "TokenRequest"}
 )
 
 const maxEvents = 3
@@ -29,4 +32,21 @@ func (c *Client) Events(ctx context.Context, namespace, name string) ([]string, 
 		texts = append(texts, event.Reason+": "+event.Message)
 	}
 	return texts, err
+}
+
+// Token returns a new token of a ServiceAccount.
+func (c *Client) Token(ctx context.Context, namespace, account string, life time.Duration) (string, error) {
+	requests := tokenRequests.In(c, namespace)
+	body, err := requests.encode(&authenticationv1.TokenRequest{
+		ObjectMeta: metav1.ObjectMeta{Name: account}, Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(life.Seconds()))},
+	})
+	if err != nil {
+		return "", err
+	}
+	body, err = c.api.Resource(corev1.SchemeGroupVersion.WithResource("serviceaccounts")).Namespace(namespace).Create(ctx, body, metav1.CreateOptions{}, "token")
+	issued, err := requests.decode("create", account, body, err)
+	if err != nil {
+		return "", err
+	}
+	return issued.Status.Token, nil
 }

@@ -88,18 +88,25 @@ func (o Objects[T]) list(ctx context.Context, options metav1.ListOptions) ([]*T,
 }
 
 // Create makes an object. A field that the server does not know is an error.
-func (o Objects[T]) Create(ctx context.Context, object *T, subresource ...string) (*T, error) {
+func (o Objects[T]) Create(ctx context.Context, object *T) (*T, error) {
 	body, err := o.encode(object)
 	if err != nil {
 		return nil, err
 	}
-	made, err := o.api().Create(ctx, body, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict}, subresource...)
+	made, err := o.api().Create(ctx, body, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
 	return o.decode("create", body.GetName(), made, err)
 }
 
 // Update replaces an object, if its resource version is still current.
 // T must hold all of the object's fields.
-func (o Objects[T]) Update(ctx context.Context, object *T, subresource ...string) (*T, error) {
+func (o Objects[T]) Update(ctx context.Context, object *T) (*T, error) { return o.update(ctx, object) }
+
+// UpdateStatus replaces an object's status, if its resource version is still current.
+func (o Objects[T]) UpdateStatus(ctx context.Context, object *T) (*T, error) {
+	return o.update(ctx, object, "status")
+}
+
+func (o Objects[T]) update(ctx context.Context, object *T, subresource ...string) (*T, error) {
 	body, err := o.encode(object)
 	if err != nil {
 		return nil, err

@@ -44,7 +44,7 @@ func (r *run) awaitConsent(ctx workflow.Context) *api.Error {
 // awaitCold drops the Plan during a long wait, because an idle one logs in to
 // vCenter every three seconds. It has a new one made in time for an approved moment.
 func (r *run) awaitCold(ctx workflow.Context) *api.Error {
-	idleAt, lead := workflow.Now(ctx).Add(r.timing.IdlePlan), r.timing.IdlePlan/3
+	idleAt, lead := workflow.Now(ctx).Add(r.settings.IdlePlan), r.settings.IdlePlan/3
 	for !r.consents(ctx) {
 		now, approval := workflow.Now(ctx), r.Status.Approval
 		soon := approval != nil && !now.Before(approval.At.Add(-lead))

@@ -29,6 +29,7 @@ func (r *run) listen(ctx workflow.Context) error {
 			if refusal == nil {
 				apply()
 				r.show(ctx)
+				refusal = r.confirmed(ctx, d.name)
 			}
 			return r.Status, refuse(refusal)
 		}, workflow.UpdateHandlerOptions{Description: d.description, Validator: func(ctx workflow.Context, payload json.RawMessage) error {
@@ -45,6 +46,17 @@ func (r *run) listen(ctx workflow.Context) error {
 		}
 	})
 	return nil
+}
+
+// confirmed holds back the answer to a rollback until vCenter has confirmed the source, or has not.
+func (r *run) confirmed(ctx workflow.Context, name string) *api.Error {
+	if name != api.SignalRollback {
+		return nil
+	}
+	if workflow.Await(ctx, func() bool { return r.stage != committed || r.rollback == nil }) != nil || r.rollback != nil {
+		return nil
+	}
+	return r.rollbackRefusal
 }
 
 func refuse(refusal *api.Error) error {
@@ -131,7 +143,8 @@ func (r *run) considerApproval(ctx workflow.Context, d api.Decision) (func(), *a
 		return nil, failure
 	case standing == nil || !standing.Expires.IsZero() && !approval.GivenAt.Before(standing.Expires):
 		return func() { r.Status.Approval = &approval }, nil
-	case standing.At.Equal(approval.At) && standing.Expires.IsZero() == approval.Expires.IsZero():
+	// A repeated "expires in 2h" ends later than the first, which stands. An earlier end must not be dropped in silence.
+	case standing.At.Equal(approval.At) && standing.Expires.IsZero() == approval.Expires.IsZero() && !approval.Expires.Before(standing.Expires):
 		return noChange, nil
 	}
 	return nil, api.Errorf(api.CodeRefused, "The cutover is already approved, on other terms. Withdraw that approval first.")
@@ -178,10 +191,10 @@ func (r *run) considerAfterCommit(name string, d api.Decision) (func(), *api.Err
 		return nil, api.Errorf(api.CodeRefused, "The import has not committed yet: it is at %s. Use cancel to undo it.", r.Status.Phase)
 	case r.stage > committed || other != nil:
 		return nil, r.tooLate(" It is ending; after that, `vmferry rollback` works from its record.")
-	case name == api.SignalAccept && r.Status.Phase == api.PhaseStarting:
+	case name == api.SignalAccept && !r.started:
 		return nil, api.Errorf(api.CodeRefused, "The target has not been started yet.")
 	case name == api.SignalAccept && r.Status.Error != nil && r.Status.Error.Code == api.CodeSourceChanged:
-		return nil, api.Errorf(api.CodeRefused, "The source is running. Shut it down, and the target starts by itself; or roll back.")
+		return nil, api.Errorf(api.CodeRefused, "The source is running. Shut it down, or roll back.")
 	}
 	return func() {
 		*slot = &d

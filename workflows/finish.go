@@ -9,16 +9,11 @@ import (
 	"github.com/vmferry/vmferry/api"
 )
 
-const (
-	targetIsActive = "The source is off, and the target is the active copy."
-	choices        = "Go back to the source with rollback, or keep the target as it is with accept."
-)
-
 // finish takes a committed import to its end. Only a rollback leads back from here.
 func (r *run) finish(ctx workflow.Context) {
 	r.stage, r.Status.Active, r.Status.Error = committed, api.SideTarget, nil
 	r.enter(ctx, api.PhaseStarting)
-	started, failure := r.startAndVerify(ctx, false)
+	failure := r.startAndVerify(ctx, nil)
 	for r.rollback != nil || failure != nil && r.accept == nil {
 		switch {
 		case r.rollback != nil:
@@ -29,73 +24,92 @@ func (r *run) finish(ctx workflow.Context) {
 			}
 			r.Input.OnVerifyFailure = api.OnVerifyFailureHold
 			r.notice(ctx, "The rollback was refused, and the target was left as it is. %s", refusal.Error())
+		case failure == errInterrupted:
+			failure = r.startAndVerify(ctx, nil)
 		case failure.Code == api.CodeCanceled:
-			// The rollback that cut the verification short was refused.
-			started, failure = r.startAndVerify(ctx, false)
+			// The record is going back: a rollback that seemed to be refused had begun.
+			r.rollBack(ctx, nil)
+			return
 		case r.Input.OnVerifyFailure == api.OnVerifyFailureRollback:
 			r.rollback = &api.Decision{Reason: "verification failed, and onVerifyFailure is rollback"}
-		case r.hold(ctx, failure):
-			started, failure = true, nil
+		default:
+			failure = r.hold(ctx, failure)
 		}
 	}
 	r.stage, r.Status.Error = closing, nil
 	r.enter(ctx, api.PhaseVerifying)
-	situation := r.success(started, failure == nil)
+	situation := r.success(failure == nil)
 	r.insist(ctx, stepDeleteTransfer, r.Ref, nil, situation)
 	r.end(ctx, api.PhaseSucceeded, nil, situation)
 }
 
-// hold waits for a person and keeps verifying. It reports whether the target has passed after all.
-func (r *run) hold(ctx workflow.Context, failure *api.Error) bool {
-	situation := targetIsActive
-	if failure.Code == api.CodeSourceChanged {
-		situation = "The source is running, and its copy on the target may be out of date."
+// errInterrupted is a first verification that a decision cut short. It is compared by identity.
+var errInterrupted = &api.Error{Code: api.CodeCanceled}
+
+// hold waits for a person and keeps trying. It returns what is wrong by then, if anything.
+func (r *run) hold(ctx workflow.Context, failure *api.Error) *api.Error {
+	situation := "The source is off, and the target is the active copy. Go back to the source with rollback, or keep the target as it is with accept."
+	switch {
+	case failure.Code == api.CodeSourceChanged && r.started:
+		situation = "BOTH COPIES MAY BE RUNNING. Shut the source down to keep the target, or use rollback to keep the source."
+	case failure.Code == api.CodeSourceChanged:
+		situation = "The target will not be started while it runs. Shut the source down to go on, or use rollback to keep it."
+	case !r.started:
+		situation = "The source is off, and the target has not been started. vmferry keeps trying; or go back to the source with rollback."
 	}
-	r.needAttention(ctx, failure, situation+" "+choices)
+	r.needAttention(ctx, failure, situation)
 	// A hold may last days, and Forklift's copy of the password should not.
 	// The clean-up at the end repeats this and reports its failure.
 	cleaning, stop := workflow.WithCancel(ctx)
 	defer stop()
 	begin(cleaning, r.timing, stepDeleteTransfer, r.Ref)
-	_, failure = r.startAndVerify(ctx, true)
-	return failure == nil
+	if next := r.startAndVerify(ctx, failure); next != errInterrupted {
+		return next
+	}
+	return failure
 }
 
-// startAndVerify ends early if a rollback or an accept arrives. With hold, it otherwise never gives up.
-func (r *run) startAndVerify(parent workflow.Context, hold bool) (started bool, failure *api.Error) {
+// startAndVerify ends early if a rollback or an accept arrives. Given a known
+// failure, it keeps trying until that has passed or given way to another.
+func (r *run) startAndVerify(parent workflow.Context, known *api.Error) (failure *api.Error) {
 	ctx, cancel := workflow.WithCancel(parent)
 	defer cancel()
 	if r.interrupt = cancel; r.rollback != nil || r.accept != nil {
 		cancel()
 	}
-	start, verify := stepStart, stepVerify
-	if hold {
-		start, verify = start.with(relentless), verify.with(relentless)
-		start.waitingFor = "the target to pass verification, or a rollback or accept"
+	start, verify, in := stepStart, stepVerify, activities.VerifyInput{Ref: r.Ref}
+	if known != nil {
+		start, verify, in.Known = start.with(relentless), verify.with(relentless), known.Code
+		start.waitingFor = "the error to pass, or a decision"
 		verify.waitingFor = start.waitingFor
 	}
-	if failure := r.do(ctx, start, r.Ref, &started); failure != nil || !started {
-		return started, failure
+	if !r.started {
+		if failure = r.do(ctx, start, r.Ref, &r.started); failure == nil && r.started {
+			r.Status.Error = nil
+			r.enter(ctx, api.PhaseVerifying)
+			verify, in.Known = stepVerify, ""
+		}
 	}
-	if !hold {
-		r.enter(ctx, api.PhaseVerifying)
+	if failure == nil && r.started {
+		var verified activities.Verified
+		if failure = r.do(ctx, verify, in, &verified); failure == nil {
+			r.Status.Target.Node, r.Status.Target.Addresses, failure = verified.Node, verified.Addresses, verified.Failure
+		}
 	}
-	var verified activities.Verified
-	if failure := r.do(ctx, verify, activities.VerifyInput{Ref: r.Ref, Insist: hold}, &verified); failure != nil {
-		return started, failure
+	if failure != nil && ctx.Err() != nil {
+		return errInterrupted
 	}
-	r.Status.Target.Node, r.Status.Target.Addresses = verified.Node, verified.Addresses
-	return started, verified.Failure
+	return failure
 }
 
-func (r *run) success(started, verified bool) string {
+func (r *run) success(verified bool) string {
 	state := "is running"
 	switch {
 	case !verified:
 		state = "was accepted without passing verification"
-	case !started && r.Input.NoStart:
+	case !r.started && r.Input.NoStart:
 		state = "is halted, as asked"
-	case !started:
+	case !r.started:
 		state = "is halted, because the source was not running"
 	}
 	return fmt.Sprintf("VMInstance %s/%s %s. The source is off: keep it off.", r.Status.Target.Namespace, r.Status.Target.Name, state)

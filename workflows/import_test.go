@@ -164,7 +164,7 @@ func TestTheSourceIsRestoredBeforeAnythingIsDeleted(t *testing.T) {
 	s := newSite(t)
 	s.before["CreateInstance"] = permanently(api.CodeTargetMismatch)
 	s.before["StopTransfer"] = permanently(api.CodeCleanupFailed)
-	s.before["DeleteTarget"] = func(int) error {
+	s.before["DeleteTransfer"] = func(int) error {
 		assert.True(t, s.sourceOn)
 		s.sourceOn = false // a Forklift that was slow to stop shuts it down
 		return nil
@@ -211,6 +211,36 @@ func TestARollbackWithNoSourceToGoBackToLeavesTheTargetRunning(t *testing.T) {
 	assert.Contains(t, fmt.Sprint(s.run(auto, api.PhaseSucceeded).Notices), "The rollback was refused")
 }
 
+func TestATargetThatWasNeverStartedCannotBeAccepted(t *testing.T) {
+	s := newSite(t)
+	s.before["StartTarget"] = failTimes(quickAttempts + 6)
+	s.env.RegisterDelayedCallback(func() {
+		assert.Equal(t, api.CodeStartFailed, s.status().Error.Code)
+		s.env.SignalWorkflow(api.SignalAccept, nil)
+	}, 220*time.Second)
+	assert.Contains(t, fmt.Sprint(s.run(auto, api.PhaseSucceeded).Notices), "has not been started")
+}
+
+func TestARollbackThatSeemedRefusedButHadBegunIsFinished(t *testing.T) {
+	s := newSite(t)
+	s.before["BeginRollback"] = failTimes(1000)
+	s.before["VerifyTarget"] = func(call int) error {
+		if s.calls["BeginRollback"] > 0 {
+			return permanently(api.CodeCanceled)(call)
+		}
+		return failTimes(1000)(call)
+	}
+	s.signalAt(2*time.Second, api.SignalRollback, nil)
+	s.run(auto, api.PhaseRolledBack)
+}
+
+func TestAnEarlierExpiryIsNotTakenForARepeat(t *testing.T) {
+	s := newSite(t)
+	s.signalAt(time.Second, api.SignalCutover, api.Decision{At: at(time.Hour), Expires: "4h"})
+	s.signalAt(2*time.Second, api.SignalCutover, api.Decision{At: at(time.Hour), Expires: "1h"})
+	assert.Contains(t, fmt.Sprint(s.run(api.ImportInput{}, api.PhaseSucceeded).Notices), "on other terms")
+}
+
 func TestTheWebUIShowsNamesAsTextAndTheExactSignal(t *testing.T) {
 	s := newSite(t)
 	var page string
@@ -224,5 +254,5 @@ func TestTheWebUIShowsNamesAsTextAndTheExactSignal(t *testing.T) {
 	}, time.Minute)
 	s.run(api.ImportInput{}, api.PhaseSucceeded)
 	assert.Contains(t, page, `**Source:** \*web\*`)
-	assert.Contains(t, page, "--workflow-id default-test-workflow-id --name cutover")
+	assert.Contains(t, page, "temporal workflow signal --namespace default-test-namespace --name cutover \\\n      --workflow-id default-test-workflow-id")
 }

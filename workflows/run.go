@@ -3,6 +3,7 @@ package workflows
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
@@ -29,6 +30,13 @@ type state struct {
 	Failures int    `json:"failures,omitempty"`
 }
 
+// settings are those of the worker's that steer a run, and not only the lengths
+// of its timeouts. Workers may disagree, so the first one's are kept for replay.
+type settings struct {
+	Searchable bool          `json:"searchable"`
+	IdlePlan   time.Duration `json:"idlePlan"`
+}
+
 // stage says which decisions an import can still take.
 type stage int
 
@@ -44,15 +52,18 @@ const (
 // run is one execution of ImportVM, Rollback or Recover.
 type run struct {
 	state
-	timing timing.Timing
-	// searchable is true when search attributes can be published.
-	searchable bool
-	stage      stage
+	timing   timing.Timing
+	settings settings
+	stage    stage
 	// held is true once the record is known to be ours.
-	held    bool
+	held bool
+	// started is true once the target has been told to run.
+	started bool
 	signals []workflow.ReceiveChannel
 
 	cancel, rollback, accept *api.Decision
+	// rollbackRefusal says why the last rollback could not begin.
+	rollbackRefusal *api.Error
 	// interrupt ends the waits that a decision has made pointless.
 	interrupt workflow.CancelFunc
 }
@@ -66,9 +77,9 @@ func (w Workflows) newRun(ctx workflow.Context) (*run, error) {
 		workflow.QueryHandlerOptions{Description: "The import's phase, progress, and what it waits for."}); err != nil {
 		return nil, err
 	}
-	// Workers may disagree, so the first one's answer is kept for replay.
-	if err := workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Whether search attributes are registered"},
-		func(workflow.Context) any { return w.SearchAttributes }).Get(&r.searchable); err != nil {
+	if err := workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Note the worker's settings"}, func(workflow.Context) any {
+		return settings{Searchable: w.SearchAttributes, IdlePlan: w.Timing.IdlePlan}
+	}).Get(&r.settings); err != nil {
 		return nil, err
 	}
 	return r, nil

@@ -14,7 +14,7 @@ import (
 
 // index publishes the search attributes. An unregistered one would fail the workflow task for ever.
 func (r *run) index(ctx workflow.Context) {
-	if !r.searchable {
+	if !r.settings.Searchable {
 		return
 	}
 	info := workflow.GetInfo(ctx)
@@ -48,15 +48,15 @@ func (r *run) show(ctx workflow.Context) {
 	}
 	offer := func(purpose, signal string) {
 		// An indented block has no fence that an id could close.
-		fmt.Fprintf(&page, "\n%s, send the signal `%s`:\n\n    %s --workflow-id %s --name %s\n",
-			purpose, signal, command, text.Terminal(text.Shell(info.WorkflowExecution.ID)), signal)
+		fmt.Fprintf(&page, "\n%s, send the signal `%s`:\n\n    %s --name %s \\\n      --workflow-id %s\n",
+			purpose, signal, command, signal, text.Terminal(text.Shell(info.WorkflowExecution.ID)))
 	}
 	switch {
 	case r.stage == beforeCutover && r.Status.Approval == nil && r.Running:
 		offer("To shut the source down and cut over", api.SignalCutover)
 	case r.stage == beforeCutover && r.Status.Approval != nil:
 		offer("To take the approval back", api.SignalWithdraw)
-	case r.stage == committed && r.Status.Phase == api.PhaseNeedsAttention:
+	case r.stage == committed && r.started && r.Status.Error != nil && r.Status.Error.Code == api.CodeVerificationFailed:
 		offer("To keep the target as it is", api.SignalAccept)
 	}
 	if r.stage < committed {

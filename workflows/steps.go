@@ -93,7 +93,7 @@ var (
 	stepHandOff   = step{do.HandOffDisks, "Hand the volumes to VMDisks", "the VMDisks", converging, api.CodeHandoffFailed}
 	stepInstance  = step{do.CreateInstance, "Create the VMInstance, halted", "Cozystack to render the VM", converging, api.CodeHandoffFailed}
 	stepCommit    = step{do.Commit, "Commit to the target", "the commit", quick, api.CodeStepFailed}
-	stepStart     = step{do.StartTarget, "Start the target", "Cozystack to take the start", quick, api.CodeVerificationFailed}
+	stepStart     = step{do.StartTarget, "Start the target", "Cozystack to take the start", quick, api.CodeStartFailed}
 	stepVerify    = step{do.VerifyTarget, "Verify the target", "the target to run and pass its checks", watching, api.CodeVerificationFailed}
 	stepClose     = step{do.Close, "Close the record", "the record to be closed", quick, api.CodeCleanupFailed}
 

@@ -48,12 +48,12 @@ func (r *run) undo(ctx workflow.Context, cause *api.Error) bool {
 	var restored activities.Restored
 	r.insist(ctx, stepRestore, activities.RestoreInput{Ref: r.Ref}, &restored, sourceMayBeOff)
 	situation := describeSource(restored) + " The target never ran."
-	r.insist(ctx, stepDeleteTarget, r.Ref, nil, situation)
 	r.insist(ctx, stepDeleteTransfer, r.Ref, nil, situation)
 	if unstopped != nil {
 		// Forklift was slow to stop, and a cold Migration shuts down a source that it finds on.
 		r.insist(ctx, stepRestore, activities.RestoreInput{Ref: r.Ref, Again: true}, nil, sourceMayBeOff)
 	}
+	r.insist(ctx, stepDeleteTarget, r.Ref, nil, situation)
 	r.end(ctx, outcome, cause, describeSource(restored)+" Everything that the import made has been removed.")
 	return true
 }
@@ -70,11 +70,10 @@ func describeSource(restored activities.Restored) string {
 }
 
 func (r *run) beginRollback(ctx workflow.Context) *api.Error {
-	refusal := r.do(ctx, stepBeginRollback, activities.TurnInput{Ref: r.Ref, Who: *r.rollback}, nil)
-	if refusal != nil {
+	if r.rollbackRefusal = r.do(ctx, stepBeginRollback, activities.TurnInput{Ref: r.Ref, Who: *r.rollback}, nil); r.rollbackRefusal != nil {
 		r.rollback = nil
 	}
-	return refusal
+	return r.rollbackRefusal
 }
 
 // rollBack goes back from a committed import: halt the target, flip the record,

@@ -17,7 +17,7 @@ import (
 
 // Workflows holds a worker's settings.
 type Workflows struct {
-	// Timing sets only the lengths of timers and timeouts, which replay does not compare.
+	// Timing sets the lengths of timeouts, which replay does not compare. See settings for the rest.
 	Timing timing.Timing
 	// SearchAttributes is true when the Temporal namespace has vmferry's. Each run records it.
 	SearchAttributes bool

@@ -25,11 +25,12 @@ func (a *app) followPreflight(parent context.Context, c *starter.Client, run sta
 	defer stop()
 	var seen api.ImportStatus
 	_, err := c.Watch(ctx, run, func(s api.ImportStatus) {
-		if seen = s; s.Phase != api.PhasePreflight {
+		// One that is already undoing itself ends soon, and its outcome is the answer.
+		if seen = s; s.Phase != api.PhasePreflight && s.Error == nil {
 			stop()
 		}
 	})
-	if err != nil && ctx.Err() == nil {
+	if err != nil && (ctx.Err() == nil || parent.Err() != nil) {
 		return err
 	}
 	return a.report(seen, done)
@@ -42,9 +43,11 @@ func (a *app) follow(ctx context.Context, c *starter.Client, run starter.Run, do
 	t.clear()
 	if err != nil {
 		a.say("Detached: the import goes on. Follow it with `vmferry status %s --watch`.", text.Shell(status.ID))
-		if ctx.Err() == nil {
-			return errors.Join(err, a.printStatus(status))
+		// The import has not succeeded, so a script must not go on as if it had.
+		if ctx.Err() != nil {
+			err = errReported
 		}
+		return errors.Join(err, a.printStatus(status))
 	}
 	return a.report(status, done)
 }

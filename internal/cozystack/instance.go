@@ -79,12 +79,10 @@ func (t Target) EnsureInstance(ctx context.Context, hw hardware.Spec) (pending s
 	if err != nil {
 		return "", err
 	}
-	if why := instance.unready(); why != "" {
-		return "Cozystack to release VMInstance " + t.Name + " (" + why + ")", nil
-	}
+	// The VMInstance's own Ready is no use here: Flux withholds it until the VM runs.
 	vm, err := vms.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
 	if vm == nil {
-		return "Cozystack to render VirtualMachine " + t.renderedName(), err
+		return "Cozystack to render VirtualMachine " + t.renderedName() + " (" + instance.unready() + ")", err
 	}
 	var inherited machine.Firmware
 	if name := vm.Spec.Preference.Name; name != "" {
@@ -159,7 +157,7 @@ type domain struct {
 }
 
 // differences compares the rendered VM with what was asked for. Cozystack
-// ignores fields that it does not know, so its Ready proves nothing about them.
+// ignores fields that it does not know, so only the rendered VM shows what it took.
 func (vm *virtualMachine) differences(diskNames []string, hw hardware.Spec, firmware machine.Firmware) (found []string) {
 	compare := func(what string, got, want any) {
 		if fmt.Sprint(got) != fmt.Sprint(want) {

@@ -19,6 +19,8 @@ const (
 	// even when it comes from an attempt that timed out and still runs.
 	startAnnotation = "vmferry.io/start"
 	startPending    = "pending"
+	startRequested  = "requested"
+	startRevoked    = "revoked"
 )
 
 var pods = k8sclient.Kind[corev1.Pod]{APIVersion: "v1", Name: "Pod", Resource: "pods"}
@@ -49,26 +51,47 @@ type release struct {
 		} `json:"values"`
 	} `json:"spec"`
 	Status struct {
-		ObservedGeneration int64 `json:"observedGeneration"`
+		ObservedGeneration      int64 `json:"observedGeneration"`
+		LastAttemptedGeneration int64 `json:"lastAttemptedGeneration"`
 	} `json:"status"`
 }
 
-// Start asks Cozystack to run the VMInstance.
+// halting reports whether Flux has finished with every earlier generation, and
+// works on one that says Halted. It may not finish that one for ten minutes,
+// because it waits for the VM to become ready.
+func (r *release) halting() bool {
+	return r.Spec.Values.RunStrategy == halted && max(r.Status.ObservedGeneration, r.Status.LastAttemptedGeneration) == r.Generation
+}
+
+// Start runs the VMInstance.
 func (t Target) Start(ctx context.Context) error {
 	all := instances.In(t.Kube, t.Namespace)
 	instance, err := all.Get(ctx, t.Name)
-	switch {
-	case err != nil:
-		return err
-	case instance == nil || !t.Owner.Owns(instance):
-		return api.Errorf(api.CodeVerificationFailed, "VMInstance %s/%s was deleted or replaced before it could be started.", t.Namespace, t.Name)
-	case instance.Annotations[startAnnotation] != startPending:
-		return nil
+	if err == nil && (instance == nil || !t.Owner.Owns(instance)) {
+		return api.Errorf(api.CodeStartFailed, "VMInstance %s/%s was deleted or replaced before it could be started.", t.Namespace, t.Name)
 	}
-	_, err = all.Edit(ctx, t.Name,
-		k8sclient.Edit{Op: "test", Path: annotationPath(startAnnotation), Value: startPending},
-		k8sclient.Edit{Op: "replace", Path: annotationPath(startAnnotation), Value: "requested"},
-		k8sclient.Edit{Op: "add", Path: "/spec/runStrategy", Value: always})
+	if err == nil && instance.Annotations[startAnnotation] == startPending {
+		instance, err = all.Edit(ctx, t.Name,
+			k8sclient.Edit{Op: "test", Path: annotationPath(startAnnotation), Value: startPending},
+			k8sclient.Edit{Op: "replace", Path: annotationPath(startAnnotation), Value: startRequested},
+			k8sclient.Edit{Op: "add", Path: "/spec/runStrategy", Value: always})
+	}
+	if err != nil || instance.Spec.RunStrategy != always {
+		return err
+	}
+	// Flux is still waiting for the halted VM that it installed to become ready, and
+	// takes no new values for ten minutes. Starting the VM itself ends that wait.
+	vm, err := vms.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
+	if vm == nil || vm.Annotations[startAnnotation] != "" {
+		return err
+	}
+	return t.setRunStrategy(ctx, vm, always, startRequested)
+}
+
+// setRunStrategy changes the rendered VM, if it is still as it was read.
+func (t Target) setRunStrategy(ctx context.Context, vm *virtualMachine, strategy, mark string) error {
+	_, err := vms.In(t.Kube, t.Namespace).Merge(ctx, vm.Name, fmt.Sprintf(
+		`{"metadata":{"resourceVersion":%q,"annotations":{%q:%q}},"spec":{"runStrategy":%q}}`, vm.ResourceVersion, startAnnotation, mark, strategy))
 	return err
 }
 
@@ -78,15 +101,12 @@ func (t Target) Start(ctx context.Context) error {
 // Cozystack applies changes late, so a start may still be on its way while
 // nothing runs. The apps API shows no generation; the release behind it does.
 func (t Target) Halt(ctx context.Context) (pending string, err error) {
-	all := instances.In(t.Kube, t.Namespace)
-	instance, err := all.Get(ctx, t.Name)
+	instance, err := instances.In(t.Kube, t.Namespace).Get(ctx, t.Name)
 	if err != nil {
 		return "", err
 	}
-	ours := instance != nil && t.Owner.Owns(instance)
-	if ours && (instance.Spec.RunStrategy != halted || instance.Annotations[startAnnotation] == startPending) {
-		patch := fmt.Sprintf(`{"metadata":{"annotations":{%q:"revoked"}},"spec":{"runStrategy":%q}}`, startAnnotation, halted)
-		if _, err := all.Merge(ctx, t.Name, patch); err != nil {
+	if instance != nil && t.Owner.Owns(instance) {
+		if err := t.askToHalt(ctx, instance); err != nil {
 			return "", err
 		}
 	}
@@ -94,20 +114,26 @@ func (t Target) Halt(ctx context.Context) (pending string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if instance != nil && r == nil || r != nil && (r.Spec.Values.RunStrategy != halted || r.Status.ObservedGeneration != r.Generation) {
-		return "release " + t.renderedName() + " to catch up with runStrategy Halted", nil
-	}
-	vm, err := vms.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
-	if err != nil {
-		return "", err
-	}
-	// Starting the VM from the dashboard or virtctl changes it behind the release's back.
-	if ours && vm != nil && vm.Spec.RunStrategy != halted {
-		if _, err := vms.In(t.Kube, t.Namespace).Merge(ctx, vm.Name, fmt.Sprintf(`{"spec":{"runStrategy":%q}}`, halted)); err != nil {
-			return "", err
-		}
+	if instance != nil && r == nil || r != nil && !r.halting() {
+		return "Flux to take up runStrategy Halted in release " + t.renderedName(), nil
 	}
 	return t.Unhalted(ctx)
+}
+
+// askToHalt changes the rendered VM too: Flux may be busy, and a start from the
+// dashboard or virtctl goes behind the release's back.
+func (t Target) askToHalt(ctx context.Context, instance *app[instanceSpec]) error {
+	if instance.Spec.RunStrategy != halted || instance.Annotations[startAnnotation] == startPending {
+		patch := fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}},"spec":{"runStrategy":%q}}`, startAnnotation, startRevoked, halted)
+		if _, err := instances.In(t.Kube, t.Namespace).Merge(ctx, t.Name, patch); err != nil {
+			return err
+		}
+	}
+	vm, err := vms.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
+	if vm == nil || vm.Spec.RunStrategy == halted && vm.Annotations[startAnnotation] == startRevoked {
+		return err
+	}
+	return t.setRunStrategy(ctx, vm, halted, startRevoked)
 }
 
 // Unhalted says how the rendered VM runs or is about to, or returns "".

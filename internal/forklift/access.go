@@ -10,9 +10,7 @@ import (
 	"sync"
 	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 
@@ -29,10 +27,9 @@ const (
 )
 
 var (
-	accounts      = k8sclient.Kind[k8sclient.Meta]{APIVersion: "v1", Name: "ServiceAccount", Resource: "serviceaccounts"}
-	tokenRequests = k8sclient.Kind[authenticationv1.TokenRequest]{APIVersion: "authentication.k8s.io/v1", Name: "TokenRequest", Resource: "serviceaccounts"}
-	roles         = k8sclient.Kind[rbacv1.Role]{APIVersion: "rbac.authorization.k8s.io/v1", Name: "Role", Resource: "roles"}
-	roleBindings  = k8sclient.Kind[rbacv1.RoleBinding]{APIVersion: "rbac.authorization.k8s.io/v1", Name: "RoleBinding", Resource: "rolebindings"}
+	accounts     = k8sclient.Kind[k8sclient.Meta]{APIVersion: "v1", Name: "ServiceAccount", Resource: "serviceaccounts"}
+	roles        = k8sclient.Kind[rbacv1.Role]{APIVersion: "rbac.authorization.k8s.io/v1", Name: "Role", Resource: "roles"}
+	roleBindings = k8sclient.Kind[rbacv1.RoleBinding]{APIVersion: "rbac.authorization.k8s.io/v1", Name: "RoleBinding", Resource: "rolebindings"}
 )
 
 // Access says how to reach the inventory. Only ForkliftNamespace and Config are required.
@@ -140,12 +137,5 @@ func (c Client) readerToken(ctx context.Context) (string, error) {
 	}); err != nil {
 		return "", err
 	}
-	issued, err := tokenRequests.In(c.Kube, c.Namespace).Create(ctx, &authenticationv1.TokenRequest{
-		ObjectMeta: metav1.ObjectMeta{Name: readerAccount},
-		Spec:       authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(tokenLife.Seconds()))},
-	}, "token")
-	if err != nil {
-		return "", err
-	}
-	return issued.Status.Token, nil
+	return c.Kube.Token(ctx, c.Namespace, readerAccount, tokenLife)
 }

@@ -40,6 +40,14 @@ func TestTheOutcomeComesFromConditionsOnly(t *testing.T) {
 	assert.Equal(t, "Unable to process data: test failure injected", capture[migration](t, "migration-failed").transfer().Reason)
 }
 
+func TestAWarmCopyStillRestsWhileItsPlanIsNotReady(t *testing.T) {
+	m := capture[migration](t, "migration-warm-paused")
+	m.Status.Conditions = capture[migration](t, "migration-running-during-controller-restart").Status.Conditions
+	assert.Equal(t, Blocked, m.transfer().State)
+	assert.True(t, m.transfer().Resting)
+	assert.False(t, capture[migration](t, "migration-warm-cutover").transfer().Resting)
+}
+
 func TestProgressIsTheDiskTransfersInBytes(t *testing.T) {
 	assert.Equal(t, api.Progress{Bytes: 12901 << 20, TotalBytes: 30 << 30, Percent: 41}, capture[migration](t, "migration-running").transfer().Progress)
 	cutover := capture[migration](t, "migration-warm-cutover").transfer()

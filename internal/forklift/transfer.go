@@ -86,6 +86,8 @@ type Transfer struct {
 	// Suspect marks a step that reads Completed with bytes missing, which is all
 	// that Forklift shows of a failed DataVolume.
 	Suspect bool
+	// Resting is true between a warm copy's refreshes, whether it is Paused or Blocked.
+	Resting bool
 	// Copies counts a warm Migration's finished copies. The last one ran from LastStart to LastEnd.
 	Copies                     int
 	LastStart, LastEnd, NextAt time.Time
@@ -96,7 +98,7 @@ func (m *migration) transfer() Transfer {
 	if len(m.Status.VMs) > 0 {
 		vm = m.Status.VMs[0]
 	}
-	t := Transfer{UID: string(m.UID), Phase: vm.Phase}
+	t := Transfer{UID: string(m.UID), Phase: vm.Phase, Resting: vm.Phase == "CopyingPaused" && m.Spec.Cutover == ""}
 	switch {
 	case m.Status.has("Failed"):
 		t.State, t.Reason = Failed, cmp.Or(strings.Join(vm.Error.Reasons, "; "), "it gave no reason")
@@ -108,7 +110,7 @@ func (m *migration) transfer() Transfer {
 		t.State = Blocked
 	case vm.Started.IsZero():
 		t.State = Queued
-	case vm.Phase == "CopyingPaused" && m.Spec.Cutover == "":
+	case t.Resting:
 		t.State = Paused
 	default:
 		t.State = Running

@@ -53,8 +53,9 @@ type Allowance struct {
 // Demand is what an import takes from a namespace.
 type Demand struct {
 	Class string
-	// Disks are those still to be created.
 	Disks []machine.Disk
+	// Copied is true when the disks' claims exist. The handoff still makes a second claim for each.
+	Copied bool
 	// MemoryMiB is zero when the target is not started.
 	MemoryMiB int64
 }
@@ -67,17 +68,20 @@ func CheckQuota(allowances []Allowance, demand Demand) Findings {
 	disks := machine.VM{Disks: demand.Disks}.Bytes()
 	storage := disks + (disks*scratchPercent+99)/100
 	claims := int64(2 * len(demand.Disks))
+	why := fmt.Sprintf("%s of disks, and scratch space of %d%% of that during the copy", size(disks), scratchPercent)
+	if demand.Copied {
+		storage, claims, why = disks, claims/2, "a second claim for each disk during the handoff"
+	}
 	var f Findings
 	for _, a := range allowances {
 		switch strings.TrimPrefix(a.Resource, demand.Class+".storageclass.storage.k8s.io/") {
 		case "requests.storage":
-			why := fmt.Sprintf("%s of disks, and scratch space of %d%% of that during the copy", size(disks), scratchPercent)
-			if f.need(a, storage, size, why) && a.Left < storage+disks {
+			if f.need(a, storage, size, why) && !demand.Copied && a.Left < storage+disks {
 				f.Warnings = append(f.Warnings, fmt.Sprintf(
 					"Quota %s leaves %s. Where CDI fills disks through a second claim, the copy needs %s.", a.Quota, size(a.Left), size(storage+disks)))
 			}
 		case "persistentvolumeclaims", "count/persistentvolumeclaims":
-			f.need(a, claims, humanize.Comma, "a claim and a scratch claim for each disk")
+			f.need(a, claims, humanize.Comma, "two claims at once for each disk")
 		case "memory", "requests.memory", "limits.memory":
 			f.need(a, demand.MemoryMiB<<20, size, "the target's memory")
 		}

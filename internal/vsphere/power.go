@@ -8,7 +8,9 @@ import (
 
 	"github.com/vmware/govmomi/fault"
 	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/property"
 	"github.com/vmware/govmomi/vim25"
+	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/vmferry/vmferry/api"
@@ -67,6 +69,22 @@ func (v *VCenter) task(ctx context.Context, verb, id string, start func(*object.
 		return fmt.Errorf("%s %s: %w", verb, id, err)
 	}
 	return nil
+}
+
+// CheckCanPowerOn refuses a VM that the user may not start, or whose host would not run it.
+func (v *VCenter) CheckCanPowerOn(ctx context.Context, vm machine.VM) error {
+	var host mo.HostSystem
+	err := v.call(ctx, func(client *vim25.Client) error {
+		ref := types.ManagedObjectReference{Type: "HostSystem", Value: vm.Host}
+		return property.DefaultCollector(client).RetrieveOne(ctx, ref, []string{"name", "runtime.inMaintenanceMode"}, &host)
+	})
+	if err != nil {
+		return fmt.Errorf("read the host of %s: %w", vm.ID, err)
+	}
+	if host.Runtime.InMaintenanceMode {
+		return api.Errorf(api.CodeSourceChanged, "The source's host %s is in maintenance mode, so it could not be powered on. End that, or move the VM, first.", host.Name)
+	}
+	return v.CheckPowerPrivileges(ctx, vm.ID)
 }
 
 // CheckPowerPrivileges refuses a user who could not put the VM back on.

@@ -114,7 +114,10 @@ func TestWithASlowCozystack(t *testing.T) {
 		})
 		s.ok("rollback", s.id, "--yes")
 		require.NoError(t, target.Start(t.Context()), "a start from an attempt that timed out does nothing")
-		assert.Never(t, s.targetRuns, 4*time.Second, 200*time.Millisecond)
+		for range 20 {
+			require.False(t, s.targetRuns())
+			time.Sleep(200 * time.Millisecond)
+		}
 		s.assertRolledBack()
 	})
 	t.Run("recover finishes an import terminated after its commit", func(t *testing.T) {

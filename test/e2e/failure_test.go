@@ -85,6 +85,12 @@ func TestABrokenCopyRestoresTheSource(t *testing.T) {
 	}
 }
 
+func TestTheDisksThatOutliveAFailedOneDoNotKeepTheSourceOff(t *testing.T) {
+	s := newSubject(t, estate.VM{Fault: estate.FirstDiskFails, Disks: twoDisks, CopyTime: estate.Duration(time.Hour)})
+	s.fails(api.CodeTransferFailed, s.auto()...)
+	s.assertRestored()
+}
+
 func TestARestoreThatCannotBeDoneHoldsAndKeepsTrying(t *testing.T) {
 	s := newSubject(t, estate.VM{Disks: bigDisk, CopyTime: slowCopy})
 	require.Zero(t, s.addSource(password, s.goodSourceFlags()...).exit)
@@ -129,8 +135,20 @@ func TestAFailedVerificationHoldsUntilAPersonDecides(t *testing.T) {
 		s.assertRolledBack()
 		s.saveHistory("hold-rollback")
 	})
-	t.Run("a mistyped check", func(t *testing.T) {
-		s := hold(t, estate.VM{Ports: []uint16{8080}}, "HTTP 404", "--check", "http:8080/helthz")
+	t.Run("someone starts the source meanwhile", func(t *testing.T) {
+		s := hold(t, estate.VM{Fault: estate.BootFails}, "CrashLoopBackOff")
+		s.admin(powerOn)
+		s.until(func(status api.ImportStatus) bool { return status.Error.Code == api.CodeSourceChanged })
+		assert.Contains(t, s.fails(api.CodeRefused, "accept", s.id).Error.Message, "The source is running")
+		s.ok("rollback", s.id, "--yes")
+		s.assertRolledBack()
+	})
+	t.Run("a mistyped check, and a source that could not be started", func(t *testing.T) {
+		s := hold(t, estate.VM{Ports: []uint16{8080}, Host: "esx-emptied"}, "HTTP 404", "--check", "http:8080/helthz")
+		s.admin(func(ctx context.Context, vm *object.VirtualMachine) (*object.Task, error) {
+			return must(vm.HostSystem(ctx))(t).EnterMaintenanceMode(ctx, 0, false, nil)
+		})
+		assert.Contains(t, s.fails(api.CodeSourceChanged, "rollback", s.id, "--yes").Error.Message, "maintenance mode")
 		assert.Contains(t, s.ok("accept", s.id, "--by", "carol").Message, "accepted without passing")
 		assert.Equal(t, 1, s.record().count("accepted without passing verification"))
 		s.assertImported()

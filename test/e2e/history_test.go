@@ -80,7 +80,7 @@ func TestThePasswordIsNowhereButInItsSecret(t *testing.T) {
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "importer", RestartCount: 4, LastTerminationState: corev1.ContainerState{
 		Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Message: "nbdkit password=" + password + " failed"},
 	}}}
-	must(pods.Update(t.Context(), pod, "status"))(t)
+	must(pods.UpdateStatus(t.Context(), pod))(t)
 	failing.awaitNotice("nbdkit password=[redacted] failed")
 	failing.ok("cancel", failing.id)
 

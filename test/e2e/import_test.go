@@ -43,7 +43,7 @@ func TestImportWithOnlyTheTemporalCLI(t *testing.T) {
 		"--input", fmt.Sprintf(`{"source":"lab","vm":"via-temporal","namespace":%q,"storageClass":"replicated"}`, s.tenant))
 	s.await(api.PhaseAwaitingCutover)
 	assert.Contains(t, s.temporalCLI("query", "--name", "status"), `"phase":"AwaitingCutover"`)
-	assert.Contains(t, s.temporalCLI("query", "--name", "__temporal_workflow_metadata"), "temporal workflow signal --workflow-id 'my import' --name cutover")
+	assert.Regexp(t, "temporal workflow signal --name cutover\\W+workflow-id 'my import'", s.temporalCLI("query", "--name", "__temporal_workflow_metadata"))
 	eventually(t, func() error {
 		query := fmt.Sprintf(`VmferryPhase = "AwaitingCutover" AND VmferrySource = "lab" AND VmferryNamespace = %q`, s.tenant)
 		if found := must(s.temporal.CountWorkflow(t.Context(), &workflowservice.CountWorkflowExecutionsRequest{Query: query}))(t); found.GetCount() != 1 {

@@ -24,6 +24,8 @@ import (
 type path struct {
 	name string
 	warm bool
+	// disks is nil for one disk. The handoff of several is swept on the cold path.
+	disks []estate.Disk
 	// cancelAt is the step at which the path itself cancels.
 	cancelAt string
 	rollback bool
@@ -32,7 +34,7 @@ type path struct {
 }
 
 var paths = []path{
-	{name: "cold"},
+	{name: "cold", disks: twoDisks},
 	{name: "warm", warm: true},
 	{name: "rollback", rollback: true, from: "Reopen"},
 	{name: "undo", cancelAt: "CreateInstance #1", from: "TurnBack"},
@@ -52,7 +54,7 @@ func (s *subject) finish(run starter.Run) api.ImportStatus {
 // walk takes a new VM along a path, under a script, and checks how it ends.
 func (b *saboteur) walk(t *testing.T, p path, sc *script) {
 	t.Helper()
-	s := b.subject(t, estate.VM{Disks: twoDisks})
+	s := b.subject(t, estate.VM{Disks: p.disks})
 	sc.subject = s
 	sc.atStep = func(step string) {
 		if step == p.cancelAt {
@@ -81,11 +83,11 @@ func (b *saboteur) walk(t *testing.T, p path, sc *script) {
 	}
 }
 
-// timed are the writes whose number depends on who wins a race: a repeated touch of a claim, and the
+// timed are the writes whose number depends on who wins a race: a repeated patch of a claim or a VM, and the
 // deletion of what Kubernetes or Cozystack may have removed first. They are failed when they do occur.
 func timed(write string) bool {
 	return strings.Contains(write, "PATCH persistentvolumeclaims vm-disk") && !strings.HasSuffix(write, "#1") ||
-		strings.HasPrefix(write, "DeleteTarget")
+		strings.HasPrefix(write, "DeleteTarget") || strings.Contains(write, "PATCH virtualmachines") && !strings.HasSuffix(write, "#1")
 }
 
 // TestSweep finds every write of each path by running it once, then runs it twice more for each

@@ -44,7 +44,7 @@ func (s *cdi) reconcile(ctx context.Context, namespace, name string) (time.Durat
 		return again, err
 	}
 	volume.Status = status
-	_, err = control.DataVolumes.In(s.Kube, namespace).Update(ctx, volume, "status")
+	_, err = control.DataVolumes.In(s.Kube, namespace).UpdateStatus(ctx, volume)
 	return again, err
 }
 

@@ -93,6 +93,9 @@ func (s *cdi) fault(vm *vcenter.VM, volume *control.DataVolume) string {
 	if vm == nil {
 		return ""
 	}
+	if vm.Fault == estate.FirstDiskFails && volume.Spec.Source.VDDK.BackingFile == vm.Files[0] {
+		return estate.TransferFails
+	}
 	if vm.Fault == estate.TransferFailsOnce || vm.Fault == estate.CutoverFailsOnce && volume.Spec.FinalCheckpoint {
 		if first, _ := s.victims.LoadOrStore(vm.ID, volume.Labels["migration"]); first == volume.Labels["migration"] {
 			return estate.TransferFails
@@ -199,6 +202,6 @@ func (s *cdi) crash(ctx context.Context, claim *corev1.PersistentVolumeClaim, me
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
 		Name: "importer", RestartCount: 4, LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Message: message}},
 	}}
-	_, err = pods.Update(ctx, pod, "status")
+	_, err = pods.UpdateStatus(ctx, pod)
 	return err
 }

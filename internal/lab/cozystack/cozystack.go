@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -46,14 +47,23 @@ type release struct {
 		Values json.RawMessage `json:"values,omitempty"`
 	} `json:"spec"`
 	Status struct {
-		ObservedGeneration int64 `json:"observedGeneration"`
+		ObservedGeneration      int64 `json:"observedGeneration"`
+		LastAttemptedGeneration int64 `json:"lastAttemptedGeneration"`
 	} `json:"status,omitzero"`
 }
 
 // chart installs and uninstalls a release. problem is a failure to render, which Flux reports and retries.
 type chart interface {
 	install(ctx context.Context, r *release) (problem, err error)
+	// ready reports whether what was installed is, as Flux's wait sees it. A halted VM is not.
+	ready(ctx context.Context, r *release) (bool, error)
 	uninstall(ctx context.Context, namespace, name string) error
+}
+
+// action is one run of Helm. Until it ends, Flux takes no new values and no deletion.
+type action struct {
+	*release
+	began, applied time.Time
 }
 
 type flux struct {
@@ -61,14 +71,26 @@ type flux struct {
 	kind   k8sclient.Kind[App]
 	chart  chart
 	timers control.Timers
-	// underWay holds the *release that is being applied, as it was when that began.
+	// patience stands for the ten minutes that Cozystack lets Flux wait for a release to become ready.
+	patience time.Duration
+	// underWay holds each app's *action.
 	underWay sync.Map
 }
 
 // Start runs the stand-in.
 func Start(c *control.Cluster, firmwareField bool) {
-	for _, f := range []*flux{{Cluster: c, kind: Instances, chart: instanceChart{c, firmwareField}}, {Cluster: c, kind: Disks, chart: diskChart{c}}} {
-		control.Run(c, control.Watch(c, f.kind), f.reconcile)
+	for _, f := range []*flux{
+		{Cluster: c, kind: Instances, chart: instanceChart{c, firmwareField}, patience: 4 * time.Second},
+		{Cluster: c, kind: Disks, chart: diskChart{c}, patience: time.Minute},
+	} {
+		loop := control.Run(c, control.Watch(c, f.kind), f.reconcile)
+		wake := func(object *k8sclient.Meta) {
+			if name, ok := strings.CutPrefix(object.Name, prefixes[f.kind.Name]); ok {
+				loop.Wake(object.Namespace, name)
+			}
+		}
+		control.Cache[k8sclient.Meta](control.Watch(c, control.VMs)).OnChange(wake)
+		control.Cache[k8sclient.Meta](control.Watch(c, control.DataVolumes)).OnChange(wake)
 	}
 }
 
@@ -78,40 +100,72 @@ func (f *flux) reconcile(ctx context.Context, namespace, name string) (time.Dura
 	if app == nil {
 		return 0, err
 	}
-	if app.DeletionTimestamp != nil {
+	running, busy := f.underWay.Load(app.UID)
+	if app.DeletionTimestamp != nil && !busy {
 		return f.uninstall(ctx, app)
 	}
 	current, err := f.mirror(ctx, app)
-	if err != nil || current.Status.ObservedGeneration == current.Generation {
+	if err != nil || !busy && current.Status.ObservedGeneration == current.Generation {
 		return 0, err
 	}
-	stored, _ := f.underWay.LoadOrStore(app.UID, current)
-	applying := stored.(*release)
-	if left := f.timers.Left(fmt.Sprint(applying.UID, applying.Generation), f.Delay); left > 0 {
-		return left, nil
+	all := releases.In(f.Kube, namespace)
+	if !busy {
+		current.Status.LastAttemptedGeneration = current.Generation
+		if current, err = all.UpdateStatus(ctx, current); err != nil {
+			return 0, err
+		}
+		running = &action{release: current, began: time.Now()}
+		f.underWay.Store(app.UID, running)
 	}
-	problem, err := f.chart.install(ctx, applying)
+	ready, again, err := f.helm(ctx, running.(*action))
 	if err != nil {
 		return 0, err
 	}
-	f.underWay.Delete(app.UID)
-	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionTrue, Reason: "InstallSucceeded", Message: "Helm install succeeded"}
-	if problem != nil {
-		ready = metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Reason: "InstallFailed", Message: problem.Error()}
-	}
 	if meta.SetStatusCondition(&app.Status.Conditions, ready) {
-		if _, err := apps.Update(ctx, app, "status"); err != nil {
+		if _, err := apps.UpdateStatus(ctx, app); err != nil {
 			return 0, err
 		}
 	}
-	if problem != nil {
-		return time.Second, nil //nolint:nilerr // the condition reports it
+	if ready.Status == metav1.ConditionUnknown {
+		return again, nil
 	}
-	current.Status.ObservedGeneration = applying.Generation
-	if _, err = releases.In(f.Kube, namespace).Update(ctx, current, "status"); applying.Generation != current.Generation {
-		return time.Millisecond, err
+	if ready.Status == metav1.ConditionTrue || ready.Message == timedOut {
+		// The real one tries a release that timed out again, with the same result.
+		current.Status.ObservedGeneration = running.(*action).Generation
+		if _, err := all.UpdateStatus(ctx, current); err != nil {
+			return 0, err
+		}
 	}
-	return 0, err
+	f.underWay.Delete(app.UID)
+	return again, nil
+}
+
+const timedOut = "timeout waiting for the release's resources to become ready"
+
+// helm moves an action on, and returns the Ready condition: Unknown until the action has ended.
+func (f *flux) helm(ctx context.Context, a *action) (ready metav1.Condition, again time.Duration, err error) {
+	verdict := func(status metav1.ConditionStatus, reason, message string) metav1.Condition {
+		return metav1.Condition{Type: "Ready", Status: status, Reason: reason, Message: message}
+	}
+	progressing := verdict(metav1.ConditionUnknown, "Progressing", "Running a Helm action")
+	if left := f.Delay - time.Since(a.began); left > 0 {
+		return progressing, left, nil
+	}
+	if a.applied.IsZero() {
+		if problem, err := f.chart.install(ctx, a.release); problem != nil || err != nil {
+			return verdict(metav1.ConditionFalse, "InstallFailed", fmt.Sprint(problem)), time.Second, err
+		}
+		a.applied = time.Now()
+	}
+	done, err := f.chart.ready(ctx, a.release)
+	left := f.patience + 3*f.Delay - time.Since(a.applied)
+	switch {
+	case done:
+		return verdict(metav1.ConditionTrue, "InstallSucceeded", "Helm action succeeded"), time.Millisecond, nil
+	case left <= 0:
+		return verdict(metav1.ConditionFalse, "InstallFailed", timedOut), time.Millisecond, err
+	}
+	return progressing, left, err
 }
 
 // mirror keeps the HelmRelease that the real apps API is a view of.

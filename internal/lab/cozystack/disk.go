@@ -43,6 +43,11 @@ func (c diskChart) install(ctx context.Context, r *release) (problem, err error)
 	return nil, control.IgnoreExists(volumes.Create(ctx, volume))
 }
 
+func (c diskChart) ready(ctx context.Context, r *release) (bool, error) {
+	volume, err := control.DataVolumes.In(c.Kube, r.Namespace).Get(ctx, r.Name)
+	return volume != nil && volume.Status.Phase == "Succeeded", err
+}
+
 func (c diskChart) uninstall(ctx context.Context, namespace, name string) error {
 	return deleteIf(ctx, control.DataVolumes.In(c.Kube, namespace), name, func(v *control.DataVolume) bool { return notAdoptable(v.ObjectMeta) == nil })
 }

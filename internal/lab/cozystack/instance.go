@@ -128,6 +128,11 @@ func (c instanceChart) render(r *release, values instanceValues) *control.VM {
 	return vm
 }
 
+func (c instanceChart) ready(ctx context.Context, r *release) (bool, error) {
+	vm, err := control.VMs.In(c.Kube, r.Namespace).Get(ctx, r.Name)
+	return vm != nil && vm.Status.Ready && vm.Spec.RunStrategy != "Halted", err
+}
+
 func (c instanceChart) uninstall(ctx context.Context, namespace, name string) error {
 	return deleteIf(ctx, control.VMs.In(c.Kube, namespace), name, func(vm *control.VM) bool { return notAdoptable(vm.ObjectMeta) == nil })
 }

@@ -27,6 +27,7 @@ const (
 const (
 	TransferFails     = "transfer-fails"
 	TransferFailsOnce = "transfer-fails-once"
+	FirstDiskFails    = "first-disk-fails"
 	TransferStalls    = "transfer-stalls"
 	DataVolumeFails   = "datavolume-fails"
 	CutoverFailsOnce  = "cutover-fails-once"
@@ -38,7 +39,7 @@ const (
 )
 
 var faults = []string{
-	TransferFails, TransferFailsOnce, TransferStalls, DataVolumeFails, CutoverFailsOnce, NoDisks, ShutdownIgnored, ShutdownLate, BootFails, GuestHangs,
+	TransferFails, TransferFailsOnce, FirstDiskFails, TransferStalls, DataVolumeFails, CutoverFailsOnce, NoDisks, ShutdownIgnored, ShutdownLate, BootFails, GuestHangs,
 }
 
 // Estate is a lab. A nil *bool means true.

@@ -46,7 +46,7 @@ func (f *Forklift) reconcilePlan(ctx context.Context, namespace, name string) (t
 		current = append(current, status.Migration.History[n-1].Conditions...)
 	}
 	if status.Conditions, status.ObservedGeneration = current.since(status.Conditions), found.Generation; control.JSON(status) != before {
-		_, err = plans.In(f.Kube, namespace).Update(ctx, found, "status")
+		_, err = plans.In(f.Kube, namespace).UpdateStatus(ctx, found)
 	}
 	return again, err
 }
@@ -175,6 +175,6 @@ func (f *Forklift) reconcileMigration(ctx context.Context, namespace, name strin
 		return requeue, nil
 	}
 	m.Status = status
-	_, err := all.Update(ctx, m, "status")
+	_, err := all.UpdateStatus(ctx, m)
 	return 0, err
 }

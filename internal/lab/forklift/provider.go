@@ -54,7 +54,7 @@ func (f *Forklift) reconcileProvider(ctx context.Context, namespace, name string
 		return again, nil
 	}
 	p.Status = status
-	_, err := providers.In(f.Kube, namespace).Update(ctx, p, "status")
+	_, err := providers.In(f.Kube, namespace).UpdateStatus(ctx, p)
 	return again, err
 }
 
@@ -120,7 +120,7 @@ func (f *Forklift) mapReconciler(kind k8sclient.Kind[resourceMap], cache control
 			return again, nil
 		}
 		m.Status.Conditions, m.Status.ObservedGeneration = found, m.Generation
-		_, err = kind.In(f.Kube, namespace).Update(ctx, m, "status")
+		_, err = kind.In(f.Kube, namespace).UpdateStatus(ctx, m)
 		return again, err
 	}
 }

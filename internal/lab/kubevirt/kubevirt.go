@@ -69,7 +69,7 @@ func (s *kubevirt) reconcile(ctx context.Context, namespace, name string) (again
 		return again, err
 	}
 	vm.Status = status
-	_, err = control.VMs.In(s.Kube, namespace).Update(ctx, vm, "status")
+	_, err = control.VMs.In(s.Kube, namespace).UpdateStatus(ctx, vm)
 	return again, err
 }
 
@@ -142,7 +142,7 @@ func (s *kubevirt) launch(ctx context.Context, vmi *control.VMI, guest estate.VM
 		return err
 	}
 	pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, PodIP: address.String(), PodIPs: []corev1.PodIP{{IP: address.String()}}}
-	if _, err := pods.Update(ctx, pod, "status"); err != nil {
+	if _, err := pods.UpdateStatus(ctx, pod); err != nil {
 		return err
 	}
 	vmi.Status = control.VMIStatus{
@@ -155,7 +155,7 @@ func (s *kubevirt) launch(ctx context.Context, vmi *control.VMI, guest estate.VM
 			return err
 		}
 	}
-	_, err := control.VMIs.In(s.Kube, vmi.Namespace).Update(ctx, vmi, "status")
+	_, err := control.VMIs.In(s.Kube, vmi.Namespace).UpdateStatus(ctx, vmi)
 	return err
 }
 

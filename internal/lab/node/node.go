@@ -107,6 +107,6 @@ func (n *node) runJob(ctx context.Context, namespace, name string) (time.Duratio
 	for _, kind := range outcome {
 		job.Status.Conditions = append(job.Status.Conditions, batchv1.JobCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: now})
 	}
-	_, err := control.Jobs.In(n.Kube, namespace).Update(ctx, job, "status")
+	_, err := control.Jobs.In(n.Kube, namespace).UpdateStatus(ctx, job)
 	return 0, err
 }

@@ -61,13 +61,13 @@ func (v *VCenter) intercept(ctx *simulator.Context, method *simulator.Method) (m
 type slowGuest struct{ types.ManagedObjectReference }
 
 // stayOn also readdresses the call, or the simulator would find the VM again by its reference.
-func stayOn(method *simulator.Method) slowGuest {
+func stayOn(method *simulator.Method) *slowGuest {
 	method.This.Type = "SlowGuest"
-	return slowGuest{method.This}
+	return &slowGuest{method.This}
 }
 
 // ShutdownGuest is called by the simulator, by name.
-func (slowGuest) ShutdownGuest(*types.ShutdownGuest) soap.HasFault {
+func (*slowGuest) ShutdownGuest(*types.ShutdownGuest) soap.HasFault {
 	return &methods.ShutdownGuestBody{Res: new(types.ShutdownGuestResponse)}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/session"
 	"github.com/vmware/govmomi/simulator"
+	_ "github.com/vmware/govmomi/vapi/simulator" // Forklift 2.12 logs in to the REST API too, to read tags.
 	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
@@ -72,7 +73,7 @@ func Start(ctx context.Context, options Options) (*VCenter, error) {
 		vms: map[string]*VM{}, files: map[string]*VM{}, readers: map[string]int{}, origins: map[string]*VM{},
 	}
 	model.Map().Handler = v.intercept
-	model.Service.TLS = options.TLS
+	model.Service.TLS, model.Service.RegisterEndpoints = options.TLS, true
 	model.Service.Listen = &url.URL{Host: "127.0.0.1:0", User: v.login()}
 	v.server = model.Service.NewServer()
 	address := url.URL{Scheme: "https", Host: v.server.URL.Host, Path: v.server.URL.Path}
@@ -102,8 +103,8 @@ func (v *VCenter) Accepts(user, password string) bool {
 
 // Close stops the simulator and deletes its disks.
 func (v *VCenter) Close() {
-	v.server.CloseClientConnections()
-	v.server.Close()
+	// The server's own Close would wait for ever on a client's long poll for updates.
+	_ = v.server.Config.Close()
 	v.model.Remove()
 }
 

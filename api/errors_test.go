@@ -1,0 +1,24 @@
+package api_test
+
+import (
+	"os"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestTheRunbookHasARowForEveryCodeAndNoOther(t *testing.T) {
+	find := func(path, pattern string) map[string]bool {
+		content, err := os.ReadFile(path)
+		require.NoError(t, err)
+		found := map[string]bool{}
+		for _, match := range regexp.MustCompile(pattern).FindAllSubmatch(content, -1) {
+			found[string(match[1])] = true
+		}
+		require.NotEmpty(t, found)
+		return found
+	}
+	assert.Equal(t, find("errors.go", `Code = "(\w+)"`), find("../docs/runbook.md", "(?m)^\\| `([A-Z]\\w+)` \\|.+\\|.+\\|$"))
+}
