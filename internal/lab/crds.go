@@ -21,11 +21,13 @@ var forkliftCRDs = []crd{
 	{"forklift.konveyor.io", "v1beta1", "Migration", "migrations", false},
 }
 
-// otherCRDs include some that only the real Forklift asks for.
+// otherCRDs include some that only the real Forklift, or the real charts, ask for.
 var otherCRDs = []crd{
 	{"apps.cozystack.io", "v1alpha1", "VMInstance", "vminstances", false},
 	{"apps.cozystack.io", "v1alpha1", "VMDisk", "vmdisks", false},
 	{"cozystack.io", "v1alpha1", "ApplicationDefinition", "applicationdefinitions", true},
+	{"cozystack.io", "v1alpha1", "WorkloadMonitor", "workloadmonitors", false},
+	{"kubeovn.io", "v1", "IP", "ips", true},
 	{"helm.toolkit.fluxcd.io", "v2", "HelmRelease", "helmreleases", false},
 	{"cdi.kubevirt.io", "v1beta1", "DataVolume", "datavolumes", false},
 	{"k8s.cni.cncf.io", "v1", "NetworkAttachmentDefinition", "network-attachment-definitions", false},

@@ -4,10 +4,12 @@ package e2e
 
 import (
 	"crypto/x509/pkix"
+	"encoding/json"
 	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -143,19 +145,27 @@ func TestCozystacksRealChartsRenderOurApps(t *testing.T) {
 			s := w.subject(t, estate.VM{Firmware: "efi", CPUs: 6, CoresPerSocket: 2, MemoryMiB: 3000, Disks: twoDisks})
 			s.apply(`{apiVersion: k8s.cni.cncf.io/v1, kind: NetworkAttachmentDefinition, metadata: {name: backend}}`)
 			s.ok(s.auto(flags...)...)
-			// A server-side dry run makes the charts' lookups, and Helm's check that it may adopt what exists.
-			render := func(k k8sclient.Kind[cozystack.App], chartName, appName, template string, into any) {
-				helm := exec.CommandContext(t.Context(), "helm", "template", chartName+"-"+appName, chart(chartName), "--namespace", s.tenant, "--kubeconfig", w.Path("kubeconfig"),
-					"--dry-run=server", "--values", "-", "--set", "_cluster.cluster-domain=cozy.local", "--show-only", "templates/"+template)
+			// A dry run of an install makes the charts' lookups, and Helm's check that it may adopt what exists.
+			render := func(k k8sclient.Kind[cozystack.App], chartName, appName, wanted string, into any) {
+				helm := exec.CommandContext(t.Context(), "helm", "install", chartName+"-"+appName, chart(chartName), "--namespace", s.tenant, "--kubeconfig", w.Path("kubeconfig"),
+					"--dry-run=server", "--values", "-", "--set", "_cluster.cluster-domain=cozy.local", "--output", "json")
 				helm.Stdin, helm.Stderr = strings.NewReader(string(must(k.In(w.kube, s.tenant).Get(t.Context(), appName))(t).Spec)), os.Stderr
-				require.NoError(t, yaml.Unmarshal(must(helm.Output())(t), into))
+				var release struct {
+					Manifest string
+					Hooks    []struct{ Name string }
+				}
+				require.NoError(t, json.Unmarshal(must(helm.Output())(t), &release))
+				assert.Empty(t, release.Hooks, "no resize or update Job")
+				documents := strings.Split(release.Manifest, "\n---\n")
+				at := slices.IndexFunc(documents, func(document string) bool { return strings.Contains(document, "\nkind: "+wanted+"\n") })
+				require.NoError(t, yaml.Unmarshal([]byte(documents[at]), into))
 			}
 			var vm control.VM
-			render(cozystack.Instances, "vm-instance", s.vm.Name, "vm.yaml", &vm)
+			render(cozystack.Instances, "vm-instance", s.vm.Name, "VirtualMachine", &vm)
 			vm.Spec.Template.Metadata = s.renderedVM().Spec.Template.Metadata
 			assert.JSONEq(t, control.JSON(vm.Spec), control.JSON(s.renderedVM().Spec), "the real chart and the stand-in agree")
 			var volume control.DataVolume
-			render(cozystack.Disks, "vm-disk", s.vm.Name+"-disk-1", "dv.yaml", &volume)
+			render(cozystack.Disks, "vm-disk", s.vm.Name+"-disk-1", "DataVolume", &volume)
 			assert.JSONEq(t, control.JSON(volume.Spec), control.JSON(must(control.DataVolumes.In(w.kube, s.tenant).Get(t.Context(), volume.Name))(t).Spec))
 		})
 	}
