@@ -54,7 +54,7 @@ func (a *Activities) CreatePlan(ctx context.Context, in PlanInput) (string, erro
 			return "", err
 		}
 		return live.PlanKey(), a.forklift().EnsurePlan(ctx, j.attempt(in.Attempt), forklift.PlanSettings{
-			Description: "Made by vmferry for import " + j.rec.ID + ". Editing it cancels the copy.",
+			Description: "Made by vmferry for import " + j.rec.ID + ". Editing it can cancel the copy.",
 			Provider:    in.Provider, Namespace: j.rec.Target.Namespace, StorageClass: j.rec.Target.StorageClass, Warm: j.rec.Input.Warm, VM: known,
 		})
 	})

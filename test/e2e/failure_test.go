@@ -85,6 +85,16 @@ func TestABrokenCopyRestoresTheSource(t *testing.T) {
 	}
 }
 
+func TestAnEditOfThePlanEndsTheImportSafely(t *testing.T) {
+	s := newSubject(t, estate.VM{Disks: bigDisk, CopyTime: slowCopy})
+	s.ok(s.auto("--detach")...)
+	s.awaitCopying()
+	must(plans.In(s.kube, lab.ControlNamespace).Merge(t.Context(), s.owned(plans)[0].Name, `{"spec":{"description":"edited"}}`))(t)
+
+	assert.Equal(t, api.CodeTransferCanceled, s.await(api.PhaseFailed).Error.Code)
+	s.assertRestored()
+}
+
 func TestTheDisksThatOutliveAFailedOneDoNotKeepTheSourceOff(t *testing.T) {
 	s := newSubject(t, estate.VM{Fault: estate.FirstDiskFails, Disks: twoDisks, CopyTime: estate.Duration(time.Hour)})
 	s.fails(api.CodeTransferFailed, s.auto()...)

@@ -138,11 +138,11 @@ func TestForkliftRetriesWithANewPlan(t *testing.T) {
 	assert.Contains(t, s.storedRecord().Data["record.json"], `"claim": "vmferry-`+s.record().Key+"-2-")
 }
 
-func TestForkliftEditOfThePlanEndsTheImportSafely(t *testing.T) {
+func TestForkliftDeletedMigrationEndsTheImportSafely(t *testing.T) {
 	s := newSubject(t, estate.VM{Disks: bigDisk, CopyTime: slowCopy})
 	s.ok(s.auto("--detach")...)
 	s.awaitCopying()
-	must(plans.In(s.kube, lab.ControlNamespace).Merge(t.Context(), s.owned(plans)[0].Name, `{"spec":{"description":"edited"}}`))(t)
+	must(migrations.In(s.kube, lab.ControlNamespace).DeleteAll(t.Context(), "vmferry.io/import="+s.record().Key))(t)
 
 	assert.Equal(t, api.CodeTransferCanceled, s.await(api.PhaseFailed).Error.Code)
 	s.assertRestored()

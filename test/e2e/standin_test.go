@@ -137,7 +137,7 @@ func (h byHand) storageMap(name, class string) {
 	h.create("StorageMap", name, fmt.Sprintf("{"+providerRefs+", map: [{source: {id: %s}, destination: {storageClass: %s}}]}", "good", datastore, class))
 }
 
-func TestForkliftValidatesAsRecorded(t *testing.T) {
+func TestRecordedValidationsMatch(t *testing.T) {
 	h := newByHand(t, estate.VM{})
 	other := func(vm estate.VM) string { return h.world.subject(t, vm).vm.ID }
 	h.provider("badcreds", "password: wrong, insecureSkipVerify: 'true'", lab.VDDKImage)
@@ -172,7 +172,7 @@ func TestForkliftValidatesAsRecorded(t *testing.T) {
 	}
 }
 
-func TestForkliftMigratesAsRecorded(t *testing.T) {
+func TestRecordedMigrationsMatch(t *testing.T) {
 	t.Parallel()
 	begin := func(t *testing.T, vm estate.VM, extra string) byHand {
 		h := newByHand(t, vm)
