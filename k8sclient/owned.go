@@ -3,6 +3,7 @@ package k8sclient
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -55,11 +56,13 @@ func (o Objects[T]) Ensure(ctx context.Context, object *T) (*T, error) {
 	return found, nil
 }
 
+var errNoSelector = errors.New("refusing to delete without a selector")
+
 // DeleteAll deletes what matches a label selector, and returns the names of
 // the objects that it found. They are gone once it finds none.
 func (o Objects[T]) DeleteAll(ctx context.Context, selector string) ([]string, error) {
 	if selector == "" {
-		return nil, errors.New("refusing to delete without a selector")
+		return nil, errNoSelector
 	}
 	objects, err := o.List(ctx, selector)
 	var found []string
@@ -68,4 +71,15 @@ func (o Objects[T]) DeleteAll(ctx context.Context, selector string) ([]string, e
 		err = errors.Join(err, o.Delete(ctx, object, metav1.DeletePropagationBackground))
 	}
 	return found, err
+}
+
+// DeleteUnread deletes what matches a label selector, without listing it.
+func (o Objects[T]) DeleteUnread(ctx context.Context, selector string) error {
+	if selector == "" {
+		return errNoSelector
+	}
+	if err := o.api().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: selector}); err != nil {
+		return fmt.Errorf("delete %s with %s: %w", o.describe(""), selector, err)
+	}
+	return nil
 }

@@ -3,7 +3,6 @@ package forklift
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,8 +29,7 @@ func (c Client) DeleteAttempts(ctx context.Context, owner k8sclient.Owner) (pend
 	return "", errors.Join(migrationErr, networkErr, storageErr)
 }
 
-// deletePlan archives first: only that makes Forklift remove its copy of the
-// vCenter password from the target namespace.
+// deletePlan archives first, which is what makes Forklift stop and clean up.
 func (c Client) deletePlan(ctx context.Context, p *plan) (pending string, err error) {
 	all := plans.In(c.Kube, c.Namespace)
 	if !p.Spec.Archived {
@@ -51,9 +49,13 @@ func (c Client) deletePlan(ctx context.Context, p *plan) (pending string, err er
 	if !p.Status.has("Archived") {
 		return "Forklift to archive Plan " + p.Name, nil
 	}
-	// The Plan's UID is the only way to these, so it goes after them.
+	// The Plan's UID is the only way to what it left, so it goes after that.
 	if left, err := c.deleteProducts(ctx, p); len(left) > 0 || err != nil {
 		return "the deletion of " + strings.Join(left, ", "), err
+	}
+	// An archive that meets a restart leaves Forklift's copy of the vCenter password, and says nothing.
+	if err := k8sclient.Secrets.In(c.Kube, p.Spec.TargetNamespace).DeleteUnread(ctx, p.selector()); err != nil {
+		return "", err
 	}
 	if _, err := migrations.In(c.Kube, c.Namespace).DeleteAll(ctx, k8sclient.Owner(p.Labels[k8sclient.OwnerLabel]).Selector()); err != nil {
 		return "", err
@@ -64,19 +66,26 @@ func (c Client) deletePlan(ctx context.Context, p *plan) (pending string, err er
 // deleteProducts removes what a Plan left in the target namespace. A claim that
 // was handed to a VMDisk has none of Forklift's labels.
 func (c Client) deleteProducts(ctx context.Context, p *plan) (left []string, err error) {
-	namespace, selector := p.Spec.TargetNamespace, "plan="+string(p.UID)
-	vms, vmErr := scaffolds.In(c.Kube, namespace).DeleteAll(ctx, selector)
-	volumes, volumeErr := dataVolumes.In(c.Kube, namespace).DeleteAll(ctx, selector)
-	claims, claimErr := k8sclient.Claims.In(c.Kube, namespace).DeleteAll(ctx, selector)
-	return slices.Concat(vms, volumes, claims), errors.Join(vmErr, volumeErr, claimErr)
+	namespace := p.Spec.TargetNamespace
+	for _, deleteAll := range []func(context.Context, string) ([]string, error){
+		scaffolds.In(c.Kube, namespace).DeleteAll, dataVolumes.In(c.Kube, namespace).DeleteAll, k8sclient.Claims.In(c.Kube, namespace).DeleteAll,
+		jobs.In(c.Kube, namespace).DeleteAll, configMaps.In(c.Kube, namespace).DeleteAll,
+	} {
+		found, deleteErr := deleteAll(ctx, p.selector())
+		left, err = append(left, found...), errors.Join(err, deleteErr)
+	}
+	return left, err
 }
+
+// selector matches what Forklift made for a Plan.
+func (p *plan) selector() string { return "plan=" + string(p.UID) }
 
 // DeleteDataVolumes stops an owner's copies without Forklift's help, so that
 // they let go of the source's disks.
 func (c Client) DeleteDataVolumes(ctx context.Context, owner k8sclient.Owner) error {
 	list, err := plans.In(c.Kube, c.Namespace).List(ctx, owner.Selector())
 	for _, p := range list {
-		_, deleteErr := dataVolumes.In(c.Kube, p.Spec.TargetNamespace).DeleteAll(ctx, "plan="+string(p.UID))
+		_, deleteErr := dataVolumes.In(c.Kube, p.Spec.TargetNamespace).DeleteAll(ctx, p.selector())
 		err = errors.Join(err, deleteErr)
 	}
 	return err

@@ -19,6 +19,8 @@ import (
 var (
 	dataVolumes = k8sclient.Kind[dataVolume]{APIVersion: "cdi.kubevirt.io/v1beta1", Name: "DataVolume", Resource: "datavolumes"}
 	scaffolds   = k8sclient.Kind[k8sclient.Meta]{APIVersion: "kubevirt.io/v1", Name: "VirtualMachine", Resource: "virtualmachines"}
+	jobs        = k8sclient.Kind[k8sclient.Meta]{APIVersion: "batch/v1", Name: "Job", Resource: "jobs"}
+	configMaps  = k8sclient.Kind[k8sclient.Meta]{APIVersion: "v1", Name: "ConfigMap", Resource: "configmaps"}
 )
 
 type dataVolume struct {

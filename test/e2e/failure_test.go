@@ -95,6 +95,18 @@ func TestAnEditOfThePlanEndsTheImportSafely(t *testing.T) {
 	s.assertRestored()
 }
 
+func TestWhatAnArchiveMissesIsRemovedAndNothingElse(t *testing.T) {
+	s := newSubject(t, estate.VM{})
+	s.start()
+	for name, plan := range map[string]string{"missed": string(s.owned(plans)[0].UID), "theirs": "another"} {
+		for _, kind := range []string{"Secret", "ConfigMap"} {
+			s.apply(fmt.Sprintf("{apiVersion: v1, kind: %s, metadata: {name: %s, labels: {plan: %q}}}", kind, name, plan))
+		}
+	}
+	s.ok("cancel", s.id)
+	s.assertOnly("ConfigMap/theirs", "Secret/theirs")
+}
+
 func TestTheDisksThatOutliveAFailedOneDoNotKeepTheSourceOff(t *testing.T) {
 	s := newSubject(t, estate.VM{Fault: estate.FirstDiskFails, Disks: twoDisks, CopyTime: estate.Duration(time.Hour)})
 	s.fails(api.CodeTransferFailed, s.auto()...)
