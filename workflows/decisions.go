@@ -53,7 +53,9 @@ func (r *run) confirmed(ctx workflow.Context, name string) *api.Error {
 	if name != api.SignalRollback {
 		return nil
 	}
-	if workflow.Await(ctx, func() bool { return r.stage != committed || r.rollback == nil }) != nil || r.rollback != nil {
+	// If the wait is canceled the rollback stands, and the answer is that it was taken.
+	_ = workflow.Await(ctx, func() bool { return r.stage != committed || r.rollback == nil })
+	if r.rollback != nil {
 		return nil
 	}
 	return r.rollbackRefusal
