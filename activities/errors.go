@@ -57,7 +57,8 @@ func (j *job) classify(ctx context.Context, err error, tries int) error {
 	if err == nil {
 		return nil
 	}
-	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+	// Whatever an interrupted step says is the interruption: HTTP clients report the context's cause, not its error.
+	if ctx.Err() != nil {
 		// The SDK still sees the cancellation in the cause, and does not log it as an error.
 		return temporal.NewApplicationErrorWithOptions("interrupted", "Passing",
 			temporal.ApplicationErrorOptions{Cause: ctx.Err(), Category: temporal.ApplicationErrorCategoryBenign})

@@ -118,7 +118,12 @@ func execute(ctx workflow.Context, t timing.Timing, s step, argument, result any
 	if ctx.Err() != nil {
 		return canceled()
 	}
-	return s.failure(begin(ctx, t, s, argument).Get(ctx, result))
+	err := begin(ctx, t, s, argument).Get(ctx, result)
+	// A step is not retried once it is canceled, so its last passing fault must not pass for the outcome.
+	if err != nil && ctx.Err() != nil {
+		return canceled()
+	}
+	return s.failure(err)
 }
 
 func canceled() *api.Error {
