@@ -98,22 +98,16 @@ type Restored struct {
 	Running bool `json:"running,omitempty"`
 }
 
-// RestoreInput is the argument of RestoreSource.
-type RestoreInput struct {
-	Ref
-	// Again looks at a source that was restored while Forklift could still stop it.
-	Again bool `json:"again,omitempty"`
-}
-
-// RestoreSource puts the source back in the power state that the import found.
-func (a *Activities) RestoreSource(ctx context.Context, in RestoreInput) (Restored, error) {
-	return onRecord(ctx, a, in.Ref, eitherWay, func(j *job) (Restored, error) {
+// RestoreSource puts the source back in the power state that the import found, once a cutover has
+// begun. It looks again at one that was restored before, since anything may have stopped it since.
+func (a *Activities) RestoreSource(ctx context.Context, ref Ref) (Restored, error) {
+	return onRecord(ctx, a, ref, eitherWay, func(j *job) (Restored, error) {
 		shutdown := j.rec.Shutdown
 		result := Restored{Touched: shutdown != nil, Running: j.rec.WasRunning}
 		switch {
 		case j.rec.Active != api.SideSource:
 			return result, errors.New("the target is the active copy, so the source must stay off")
-		case shutdown == nil || !shutdown.RestoredAt.IsZero() && !in.Again:
+		case shutdown == nil:
 			return result, nil
 		}
 		if shutdown.Pending {

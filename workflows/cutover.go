@@ -103,7 +103,7 @@ func (r *run) postpone(ctx workflow.Context, failure *api.Error) {
 func (r *run) resumeSource(ctx workflow.Context) {
 	r.stage = beforeCutover
 	r.enter(ctx, api.PhaseRestoring)
-	r.insist(ctx, stepRestore, activities.RestoreInput{Ref: r.Ref}, nil, sourceMayBeOff)
+	r.insist(ctx, stepRestore, r.Ref, nil, sourceMayBeOff)
 }
 
 // spendApproval keeps an approval from serving a shutdown much later than the one it was given for.

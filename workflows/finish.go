@@ -50,12 +50,11 @@ var errInterrupted = &api.Error{Code: api.CodeCanceled}
 func (r *run) hold(ctx workflow.Context, failure *api.Error) *api.Error {
 	situation := "The source is off, and the target is the active copy. Go back to the source with rollback, or keep the target as it is with accept."
 	switch {
-	case failure.Code == api.CodeSourceChanged && r.started:
-		situation = "BOTH COPIES MAY BE RUNNING. Shut the source down to keep the target, or use rollback to keep the source."
 	case failure.Code == api.CodeSourceChanged:
-		situation = "The target will not be started while it runs. Shut the source down to go on, or use rollback to keep it."
+		// This run may not know of a start: its reply was lost, or a terminated run made it.
+		situation = "BOTH COPIES MAY BE RUNNING. Shut the source down to keep the target, or use rollback to keep the source."
 	case !r.started:
-		situation = "The source is off, and the target has not been started. vmferry keeps trying; or go back to the source with rollback."
+		situation = "The source is off, and the target may not have been started. vmferry keeps trying; or go back to the source with rollback."
 	}
 	r.needAttention(ctx, failure, situation)
 	// A hold may last days, and Forklift's copy of the password should not.

@@ -221,6 +221,18 @@ func TestATargetThatWasNeverStartedCannotBeAccepted(t *testing.T) {
 	assert.Contains(t, fmt.Sprint(s.run(auto, api.PhaseSucceeded).Notices), "has not been started")
 }
 
+func TestASourceThatIsOnAfterTheCommitIsAlwaysAWarningOfTwoCopies(t *testing.T) {
+	s := newSite(t)
+	s.before["StartTarget"] = permanently(api.CodeSourceChanged)
+	var message string
+	s.env.RegisterDelayedCallback(func() {
+		message = s.status().Error.Message
+		s.env.SignalWorkflow(api.SignalRollback, nil)
+	}, 5*time.Second)
+	s.run(auto, api.PhaseRolledBack)
+	assert.Contains(t, message, "BOTH COPIES MAY BE RUNNING")
+}
+
 func TestARollbackThatSeemedRefusedButHadBegunIsFinished(t *testing.T) {
 	s := newSite(t)
 	s.before["BeginRollback"] = failTimes(1000)

@@ -46,12 +46,12 @@ func (r *run) undo(ctx workflow.Context, cause *api.Error) bool {
 	}
 	unstopped := r.do(ctx, stepStopTransfer, r.Ref, nil)
 	var restored activities.Restored
-	r.insist(ctx, stepRestore, activities.RestoreInput{Ref: r.Ref}, &restored, sourceMayBeOff)
+	r.insist(ctx, stepRestore, r.Ref, &restored, sourceMayBeOff)
 	situation := describeSource(restored) + " The target never ran."
 	r.insist(ctx, stepDeleteTransfer, r.Ref, nil, situation)
 	if unstopped != nil {
 		// Forklift was slow to stop, and a cold Migration shuts down a source that it finds on.
-		r.insist(ctx, stepRestore, activities.RestoreInput{Ref: r.Ref, Again: true}, nil, sourceMayBeOff)
+		r.insist(ctx, stepRestore, r.Ref, nil, sourceMayBeOff)
 	}
 	r.insist(ctx, stepDeleteTarget, r.Ref, nil, situation)
 	r.end(ctx, outcome, cause, describeSource(restored)+" Everything that the import made has been removed.")
@@ -87,7 +87,7 @@ func (r *run) rollBack(ctx workflow.Context, cause *api.Error) {
 	r.insist(ctx, stepHaltTarget, r.Ref, nil, "The target may be running, so the source stays off.")
 	r.Status.Active, r.Status.Target.Node, r.Status.Target.Addresses = api.SideSource, "", nil
 	var restored activities.Restored
-	r.insist(ctx, stepRestore, activities.RestoreInput{Ref: r.Ref}, &restored, "The target is halted, and the source may be off.")
+	r.insist(ctx, stepRestore, r.Ref, &restored, "The target is halted, and the source may be off.")
 	situation := fmt.Sprintf("Rolled back. %s VMInstance %s/%s is halted and its disks are kept: writes made since the cutover are only there. "+
 		"To import the VM again, choose another name, or delete that VMInstance and its VMDisks first.",
 		describeSource(restored), r.Status.Target.Namespace, r.Status.Target.Name)

@@ -110,6 +110,18 @@ func TestAWarmGuestThatRefusesToStopCostsTheApprovalAndNotTheCopy(t *testing.T) 
 	s.saveHistory("warm-shutdown-refused")
 }
 
+func TestACancelRestoresASourceThatStoppedAfterAPostponedCutover(t *testing.T) {
+	s := newSubject(t, estate.VM{Fault: estate.CutoverFailsOnce})
+	s.start("--warm")
+	s.ok("approve", s.id)
+	s.awaitNotice("needs a new approval")
+	s.await(api.PhaseAwaitingCutover)
+	s.admin(powerOff)
+
+	assert.Contains(t, s.ok("cancel", s.id).Error.Message, "The source is running")
+	s.assertRestored()
+}
+
 func TestAFailedLastDeltaPutsTheSourceBackForTheNewCopy(t *testing.T) {
 	s := newSubject(t, estate.VM{Fault: estate.CutoverFailsOnce})
 	s.start("--warm")
