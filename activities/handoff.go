@@ -3,7 +3,6 @@ package activities
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/cozystack"
@@ -71,22 +70,6 @@ func (a *Activities) CreateInstance(ctx context.Context, ref Ref) error {
 	return act(ctx, a, ref, forward, func(j *job) error {
 		return j.wait(ctx, j.handoffDeadline(api.CodeHandoffFailed), func() (string, error) {
 			return j.target().EnsureInstance(ctx, j.rec.Hardware)
-		})
-	})
-}
-
-// Commit makes the target the active copy, if the source is still off and unchanged.
-func (a *Activities) Commit(ctx context.Context, ref Ref) error {
-	return act(ctx, a, ref, forward, func(j *job) error {
-		if j.rec.Committed() {
-			return nil
-		}
-		if _, err := j.stoppedVM(ctx); err != nil {
-			return err
-		}
-		return j.update(ctx, func(rec *record.Record) {
-			rec.Active, rec.CommittedAt = api.SideTarget, time.Now().UTC()
-			rec.Log("committed", api.Decision{})
 		})
 	})
 }

@@ -21,8 +21,19 @@ const (
 	OnVerifyFailureRollback = "rollback"
 )
 
-// EngineForklift copies disks through Forklift and VDDK.
-const EngineForklift = "forklift"
+// Values of ImportInput.Engine.
+const (
+	// EngineForklift copies disks through Forklift and VDDK.
+	EngineForklift = "forklift"
+	// EngineDirect streams a stopped VM's disks from its ESXi host to CDI, and needs neither.
+	EngineDirect = "direct"
+)
+
+// The limits of a source that sets none. Forklift advises tuning ESXi above ten transfers a host.
+const (
+	DefaultMaxDisksPerHost      = 10
+	DefaultMaxDisksPerDatastore = 20
+)
 
 // MaxNameLength is the longest name that Cozystack gives a VMInstance.
 const MaxNameLength = 41
@@ -73,7 +84,7 @@ func (in ImportInput) Validate() *Error {
 		subdomain.validate("storageClass", in.StorageClass),
 		subdomain.validate("instanceType", in.InstanceType),
 		subdomain.validate("instanceProfile", in.InstanceProfile),
-		oneOf("engine", in.Engine, EngineForklift),
+		oneOf("engine", in.Engine, EngineForklift, EngineDirect),
 		oneOf("diskBus", in.DiskBus, "sata", "virtio", "scsi"),
 		oneOf("onVerifyFailure", in.OnVerifyFailure, OnVerifyFailureHold, OnVerifyFailureRollback),
 		in.ForceStopAfter.validate("forceStopAfter"),
@@ -93,6 +104,9 @@ func (in ImportInput) Validate() *Error {
 	for _, check := range in.Checks {
 		_, err := check.Probe()
 		problems = append(problems, err)
+	}
+	if in.Warm && in.Engine == EngineDirect {
+		problems = append(problems, errors.New("engine direct copies only a stopped VM: remove warm, or use engine forklift"))
 	}
 	if in.NoStart && len(in.Checks) > 0 {
 		problems = append(problems, errors.New("checks need a started target: remove them, or noStart"))

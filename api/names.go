@@ -15,6 +15,10 @@ const (
 	WorkflowRollback = "Rollback"
 	// WorkflowRecover takes an ImportRef and returns an ImportStatus.
 	WorkflowRecover = "Recover"
+	// WorkflowUpload takes an UploadInput and returns an ImportStatus.
+	WorkflowUpload = "Upload"
+	// WorkflowWave takes a Wave and returns a WaveStatus.
+	WorkflowWave = "Wave"
 )
 
 // Signals. Each takes a Decision or no payload, and is also an update of the

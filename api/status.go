@@ -54,9 +54,13 @@ type ImportStatus struct {
 	Source  Source `json:"source"`
 	Target  Target `json:"target"`
 	// Active is the only copy that may run. Its change is the commit.
-	Active   Side      `json:"active,omitempty"`
-	Engine   string    `json:"engine,omitempty"`
-	Progress *Progress `json:"progress,omitempty"`
+	Active Side   `json:"active,omitempty"`
+	Engine string `json:"engine,omitempty"`
+	// EngineReason says why that engine was chosen.
+	EngineReason string `json:"engineReason,omitempty"`
+	// Checksums has an entry for each disk that vmferry itself has sent.
+	Checksums []Checksum `json:"checksums,omitempty"`
+	Progress  *Progress  `json:"progress,omitempty"`
 	// Precopy is set for a warm import.
 	Precopy  *Precopy  `json:"precopy,omitempty"`
 	Approval *Approval `json:"approval,omitempty"`
@@ -90,6 +94,12 @@ type Target struct {
 	Disks        []string `json:"disks,omitempty"`
 	Node         string   `json:"node,omitempty"`
 	Addresses    []string `json:"addresses,omitempty"`
+}
+
+// Checksum is the SHA-256, in hexadecimal, of a VMDisk's raw bytes as they were sent.
+type Checksum struct {
+	Disk   string `json:"disk"`
+	SHA256 string `json:"sha256"`
 }
 
 // Progress is that of the disk transfer.

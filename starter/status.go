@@ -45,7 +45,7 @@ func (c *Client) describe(ctx context.Context, id, runID string) (*description, 
 		return nil, fmt.Errorf("look up %s: %w", id, err)
 	}
 	switch d.RawResponse.GetWorkflowExecutionInfo().GetType().GetName() {
-	case api.WorkflowImportVM, api.WorkflowRollback, api.WorkflowRecover:
+	case api.WorkflowImportVM, api.WorkflowRollback, api.WorkflowRecover, api.WorkflowUpload:
 		return d.RawResponse, nil
 	}
 	return nil, nil
@@ -185,7 +185,7 @@ func (c *Client) Watch(ctx context.Context, run Run, changed func(api.ImportStat
 // List returns the ids of the imports that Temporal knows, open ones first and
 // then the latest, up to limit.
 func (c *Client) List(ctx context.Context, limit int) ([]string, error) {
-	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("WorkflowType = %q", api.WorkflowImportVM)}
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("WorkflowType IN (%q, %q)", api.WorkflowImportVM, api.WorkflowUpload)}
 	var ids []string
 	seen := map[string]bool{}
 	for {

@@ -134,6 +134,7 @@ func (r *run) notice(ctx workflow.Context, format string, args ...any) {
 func (r *run) learn(from api.ImportStatus) {
 	s := &r.Status
 	s.Source, s.Target, s.Active, s.Engine = from.Source, from.Target, from.Active, from.Engine
+	s.EngineReason, s.Checksums = from.EngineReason, from.Checksums
 	s.NotCarriedOver, s.Warnings = from.NotCarriedOver, from.Warnings
 }
 

@@ -34,6 +34,7 @@ func (w Workflows) Register(registry Registry) {
 	registry.RegisterWorkflowWithOptions(w.resolveVM, workflow.RegisterOptions{Name: api.WorkflowResolveVM})
 	registry.RegisterWorkflowWithOptions(w.rollback, workflow.RegisterOptions{Name: api.WorkflowRollback})
 	registry.RegisterWorkflowWithOptions(w.recover, workflow.RegisterOptions{Name: api.WorkflowRecover})
+	registry.RegisterWorkflowWithOptions(w.wave, workflow.RegisterOptions{Name: api.WorkflowWave})
 }
 
 // resolveVM lets a client that can reach only Temporal learn a VM's id.

@@ -41,6 +41,11 @@ func (a *app) verb(v *verb, use, short string, run func(ctx context.Context, c *
 	return cmd
 }
 
+// controlCommands are those that watch and steer.
+func (a *app) controlCommands() []*cobra.Command {
+	return append(a.decisionCommands(), a.statusCommand())
+}
+
 func (a *app) decisionCommands() []*cobra.Command {
 	v := &verb{}
 	// decide asks, sends the decision to the open import, and follows it to outcome if there is one.

@@ -9,6 +9,9 @@ import (
 	"github.com/vmferry/vmferry/starter"
 )
 
+// importCommands are those that bring one VM in.
+func (a *app) importCommands() []*cobra.Command { return []*cobra.Command{a.importCommand()} }
+
 func (a *app) importCommand() *cobra.Command {
 	var (
 		in               api.ImportInput

@@ -63,8 +63,9 @@ Exit status: 0 done, 1 failed or refused, 2 bad usage or unreadable input.`,
 			return err
 		},
 	}
-	root.AddCommand(a.importCommand(), a.statusCommand(), a.sourceCommand(), a.workerCommand(), a.versionCommand())
-	root.AddCommand(a.decisionCommands()...)
+	root.AddCommand(a.sourceCommand(), a.workerCommand(), a.versionCommand())
+	root.AddCommand(a.importCommands()...)
+	root.AddCommand(a.controlCommands()...)
 	root.SetArgs(args)
 	root.SetIn(in)
 	root.SetOut(out)

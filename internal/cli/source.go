@@ -92,6 +92,8 @@ func (a *app) sourceAddCommand() *cobra.Command {
 	flags.StringVar(&caFile, "ca-file", "", "vCenter's CA certificate")
 	flags.BoolVar(&s.Insecure, "insecure", false, "do not verify vCenter's certificate")
 	flags.StringVar(&s.VDDKImage, "vddk-image", "", "container image with VMware's VDDK")
+	flags.IntVar(&s.MaxDisksPerHost, "max-disks-per-host", 0, fmt.Sprintf("disks copied at once from one ESXi host, by all imports (default %d)", api.DefaultMaxDisksPerHost))
+	flags.IntVar(&s.MaxDisksPerDatastore, "max-disks-per-datastore", 0, fmt.Sprintf("the same for one datastore (default %d)", api.DefaultMaxDisksPerDatastore))
 	flags.BoolVar(&noVerify, "no-verify", false, "save the source without trying to log in")
 	markRequired(cmd, "url", "user", "password-stdin")
 	cmd.MarkFlagsOneRequired("ca-file", "insecure")
@@ -106,8 +108,10 @@ func (a *app) addSource(ctx context.Context, store source.Store, s source.Source
 	}
 	did := "added"
 	if at := slices.IndexFunc(existing, func(old source.Source) bool { return old.Name == s.Name }); at >= 0 {
-		// A new password is the usual reason to add a source again, and should not cost it its image.
+		// A new password is the usual reason to add a source again, and should not cost it its image or its limits.
 		did, s.VDDKImage = "updated", cmp.Or(s.VDDKImage, existing[at].VDDKImage)
+		s.MaxDisksPerHost = cmp.Or(s.MaxDisksPerHost, max(existing[at].MaxDisksPerHost, 0))
+		s.MaxDisksPerDatastore = cmp.Or(s.MaxDisksPerDatastore, max(existing[at].MaxDisksPerDatastore, 0))
 		if existing[at].URL != s.URL {
 			if err := checkUnused(ctx, store, s.Name); err != nil {
 				return err
@@ -174,13 +178,14 @@ func (a *app) listSources(ctx context.Context, store source.Store) error {
 			Sources []source.Source `json:"sources"`
 		}{sources})
 	}
-	rows := [][]string{{"NAME", "URL", "USER", "TLS", "VDDK IMAGE"}}
+	rows := [][]string{{"NAME", "URL", "USER", "TLS", "DISKS PER HOST", "PER DATASTORE", "VDDK IMAGE"}}
 	for _, s := range sources {
 		tls := "verified"
 		if s.Insecure {
 			tls = "insecure"
 		}
-		rows = append(rows, []string{s.Name, s.URL, s.User, tls, cmp.Or(s.VDDKImage, "-")})
+		rows = append(rows, []string{s.Name, s.URL, s.User, tls,
+			fmt.Sprint(cmp.Or(s.MaxDisksPerHost, api.DefaultMaxDisksPerHost)), fmt.Sprint(cmp.Or(s.MaxDisksPerDatastore, api.DefaultMaxDisksPerDatastore)), cmp.Or(s.VDDKImage, "-")})
 	}
 	return a.printTable(rows)
 }

@@ -63,10 +63,13 @@ type Demand struct {
 // scratchPercent is the size of CDI's scratch volume, against its disk's.
 const scratchPercent = 106
 
+// TransitBytes is the storage that disks of this size take while they are copied.
+func TransitBytes(disks int64) int64 { return disks + (disks*scratchPercent+99)/100 }
+
 // CheckQuota refuses an import that would run out of quota after the shutdown.
 func CheckQuota(allowances []Allowance, demand Demand) Findings {
 	disks := machine.VM{Disks: demand.Disks}.Bytes()
-	storage := disks + (disks*scratchPercent+99)/100
+	storage := TransitBytes(disks)
 	claims := int64(2 * len(demand.Disks))
 	why := fmt.Sprintf("%s of disks, and scratch space of %d%% of that during the copy", size(disks), scratchPercent)
 	if demand.Copied {

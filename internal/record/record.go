@@ -38,6 +38,8 @@ type Record struct {
 	NotCarriedOver []string      `json:"notCarriedOver,omitempty"`
 	Warnings       []string      `json:"warnings,omitempty"`
 
+	Transfer Transfer `json:"transfer,omitzero"`
+
 	Approval *api.Approval `json:"approval,omitempty"`
 	Shutdown *Shutdown     `json:"shutdown,omitempty"`
 	// Volumes are the copied disks, in boot order, written before the handoff touches them.
@@ -128,7 +130,8 @@ func (r *Record) StartsTarget() bool { return r.WasRunning && !r.Input.NoStart }
 // Status is what the record knows of the import's status.
 func (r *Record) Status() api.ImportStatus {
 	return api.ImportStatus{
-		ID: r.ID, Phase: r.Outcome, Active: r.Active, Engine: api.EngineForklift, Target: r.Target, Approval: r.Approval,
+		ID: r.ID, Phase: r.Outcome, Active: r.Active, Target: r.Target, Approval: r.Approval,
+		Engine: r.Transfer.EngineName(), EngineReason: r.Transfer.Reason, Checksums: r.Transfer.Checksums,
 		Source:         api.Source{Name: r.VM.Name, ID: r.VM.ID, Path: r.VM.Path, VCenter: r.Input.Source},
 		NotCarriedOver: r.NotCarriedOver, Warnings: r.Warnings,
 	}

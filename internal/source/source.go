@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +34,9 @@ type Source struct {
 	CA        string `json:"-"`
 	Insecure  bool   `json:"insecure"`
 	VDDKImage string `json:"vddkImage,omitempty"`
+	// MaxDisksPerHost and MaxDisksPerDatastore bound the disks that are copied at once. Zero is the default.
+	MaxDisksPerHost      int `json:"maxDisksPerHost,omitempty"`
+	MaxDisksPerDatastore int `json:"maxDisksPerDatastore,omitempty"`
 }
 
 // SecretName is the name of the source's Secret.
@@ -51,6 +55,8 @@ func (s Source) Validate() error {
 		problem = "Its URL must not hold a user, a password or a query."
 	case s.User == "" || s.Password == "":
 		problem = "It needs a user and a password."
+	case s.MaxDisksPerHost < 0 || s.MaxDisksPerDatastore < 0:
+		problem = "Its limits on disks per host and per datastore must be positive whole numbers."
 	case s.Insecure:
 	case s.CA == "":
 		problem = "It needs vCenter's CA certificate (--ca-file), or --insecure."
@@ -171,7 +177,21 @@ func (s Source) data() map[string][]byte {
 	if s.VDDKImage != "" {
 		data["vddkImage"] = []byte(s.VDDKImage)
 	}
+	for key, limit := range map[string]int{"maxDisksPerHost": s.MaxDisksPerHost, "maxDisksPerDatastore": s.MaxDisksPerDatastore} {
+		if limit != 0 {
+			data[key] = []byte(strconv.Itoa(limit))
+		}
+	}
 	return data
+}
+
+// limit returns -1, which Validate refuses, for text that is no positive number.
+func limit(text string) int {
+	n, err := strconv.Atoi(strings.TrimSpace(text))
+	if text != "" && (err != nil || n < 1) {
+		return -1
+	}
+	return n
 }
 
 func fromSecret(secret *corev1.Secret) Source {
@@ -179,5 +199,6 @@ func fromSecret(secret *corev1.Secret) Source {
 	return Source{
 		Name: secret.Labels[label], URL: value("url"), User: value("user"), Password: value("password"),
 		CA: value("cacert"), Insecure: value("insecureSkipVerify") == "true", VDDKImage: value("vddkImage"),
+		MaxDisksPerHost: limit(value("maxDisksPerHost")), MaxDisksPerDatastore: limit(value("maxDisksPerDatastore")),
 	}
 }

@@ -58,6 +58,7 @@ type VM struct {
 	Name           string   `yaml:"name,omitempty"`
 	Folder         string   `yaml:"folder,omitempty"`
 	Host           string   `yaml:"host,omitempty"`
+	Datastore      string   `yaml:"datastore,omitempty"`
 	GuestID        string   `yaml:"guestId,omitempty"`
 	Firmware       string   `yaml:"firmware,omitempty"`
 	SecureBoot     bool     `yaml:"secureBoot,omitempty"`

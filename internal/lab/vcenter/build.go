@@ -1,6 +1,7 @@
 package vcenter
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -25,15 +26,21 @@ var escape = strings.NewReplacer("%", "%25", "/", "%2f", `\`, "%5c").Replace
 
 var serial atomic.Int64
 
-func (v *VCenter) datastore() *simulator.Datastore {
-	return v.model.Map().Any("Datastore").(*simulator.Datastore)
+// datastore returns a datastore by name, or nil. No name means the simulator's own.
+func (v *VCenter) datastore(name string) *simulator.Datastore {
+	for _, entity := range v.model.Map().All("Datastore") {
+		if entity.Entity().Name == cmp.Or(name, "LocalDS_0") {
+			return entity.(*simulator.Datastore)
+		}
+	}
+	return nil
 }
 
 // pathOf returns where a disk's bytes are: in the flat file beside its descriptor.
 func (v *VCenter) pathOf(file string) string {
 	var parsed object.DatastorePath
 	parsed.FromString(file)
-	return filepath.Join(v.datastore().Summary.Url, simulator.VirtualDiskBackingFileName(parsed.Path))
+	return filepath.Join(v.datastore(parsed.Datastore).Summary.Url, simulator.VirtualDiskBackingFileName(parsed.Path))
 }
 
 // Add creates a VM.
@@ -59,7 +66,7 @@ func (v *VCenter) create(ctx context.Context, vm *VM) error {
 	}
 	// The simulator names files after the VM, whose own name may be anything, so that comes later.
 	plain := fmt.Sprint("vm", serial.Add(1))
-	directory := fmt.Sprintf("[%s] %s/", v.datastore().Name, plain)
+	directory := fmt.Sprintf("[%s] %s/", v.datastore(vm.Datastore).Name, plain)
 	spec := types.VirtualMachineConfigSpec{
 		Name: plain, GuestId: vm.GuestID, Firmware: vm.Firmware, NumCPUs: vm.CPUs, NumCoresPerSocket: &vm.CoresPerSocket, MemoryMB: vm.MemoryMiB,
 		Files:                 &types.VirtualMachineFileInfo{VmPathName: directory + "vm.vmx"},
@@ -103,7 +110,7 @@ func (v *VCenter) devices(vm *VM, directory string, networks []types.ManagedObje
 			devices = append(devices, controllers[disk.Controller].(types.BaseVirtualDevice))
 		}
 		vm.Files = append(vm.Files, fmt.Sprintf("%sdisk%d.vmdk", directory, i))
-		device := devices.CreateDisk(controllers[disk.Controller], v.datastore().Reference(), vm.Files[i])
+		device := devices.CreateDisk(controllers[disk.Controller], v.datastore(vm.Datastore).Reference(), vm.Files[i])
 		device.Key, device.CapacityInBytes = devices.NewKey(), disk.SizeMiB<<20
 		if disk.File != "" {
 			info, err := os.Stat(disk.File)

@@ -1,6 +1,7 @@
 package vcenter
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -40,6 +41,9 @@ func (v *VCenter) site(ctx context.Context, vm estate.VM) (s site, err error) {
 		return s, err
 	}
 	s.host = object.NewHostSystem(v.Client, host)
+	if _, err := v.place("mount "+host.Value+" "+vm.Datastore, func() (object.Reference, error) { return v.mount(ctx, s.host, vm.Datastore) }); err != nil {
+		return s, err
+	}
 	for _, name := range vm.Networks {
 		network, err := v.place("network "+name, func() (object.Reference, error) { return v.addNetwork(ctx, s.host, name) })
 		if err != nil {
@@ -68,13 +72,16 @@ func (v *VCenter) addHost(ctx context.Context, cluster types.ManagedObjectRefere
 	if err != nil {
 		return nil, err
 	}
-	host := object.NewHostSystem(v.Client, made.(types.ManagedObjectReference))
+	return object.NewHostSystem(v.Client, made.(types.ManagedObjectReference)), nil
+}
+
+// mount gives a host a datastore. All datastores keep their files in one folder, where VMs' names do not clash.
+func (v *VCenter) mount(ctx context.Context, host *object.HostSystem, name string) (object.Reference, error) {
 	storage, err := host.ConfigManager().DatastoreSystem(ctx)
 	if err != nil {
 		return nil, err
 	}
-	_, err = storage.CreateLocalDatastore(ctx, v.datastore().Name, v.datastore().Summary.Url)
-	return host, err
+	return storage.CreateLocalDatastore(ctx, cmp.Or(name, v.datastore("").Name), v.datastore("").Summary.Url)
 }
 
 func (v *VCenter) addNetwork(ctx context.Context, host *object.HostSystem, name string) (object.Reference, error) {

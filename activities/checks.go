@@ -1,0 +1,108 @@
+package activities
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/hardware"
+	"github.com/vmferry/vmferry/internal/machine"
+	"github.com/vmferry/vmferry/internal/naming"
+	"github.com/vmferry/vmferry/internal/readiness"
+	"github.com/vmferry/vmferry/internal/record"
+)
+
+// check applies every rule, and returns the change that notes its findings in a record.
+func (j *job) check(ctx context.Context, precopied bool) (func(*record.Record), error) {
+	in := j.rec.Input
+	if err := j.checkCluster(ctx); err != nil {
+		return nil, err
+	}
+	vm, findings, err := j.checkSource(ctx, precopied)
+	if err != nil {
+		return nil, err
+	}
+	catalog, err := j.cluster().Catalog(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	design, err := hardware.Choose(vm, in, catalog)
+	if err != nil {
+		return nil, err
+	}
+	running := j.rec.WasRunning || vm.Power == machine.PoweredOn
+	demand := readiness.Demand{Disks: vm.Disks, Copied: precopied, MemoryMiB: design.Spec.MemoryMiB}
+	if !running || in.NoStart {
+		demand.MemoryMiB = 0
+	}
+	target, warnings, err := j.checkTarget(ctx, len(vm.Disks), demand)
+	target.Profile = design.Spec.Profile
+	return func(rec *record.Record) {
+		rec.VM, rec.WasRunning, rec.Target, rec.Hardware = vm, running, target, design.Spec
+		rec.NotCarriedOver, rec.Warnings = design.NotCarriedOver, slices.Concat(findings.Warnings, design.Warnings, warnings)
+	}, err
+}
+
+func (j *job) checkCluster(ctx context.Context) error {
+	namespace := j.rec.Target.Namespace
+	if !slices.ContainsFunc(j.Allowed, func(pattern string) bool { ok, _ := path.Match(pattern, namespace); return ok }) {
+		return api.Errorf(api.CodeNamespaceNotAllowed,
+			"The worker imports only into namespaces that match %s, and %q does not. Choose another, or change the worker's --allow-namespace.", strings.Join(j.Allowed, " or "), namespace)
+	}
+	if err := j.cluster().CheckNamespace(ctx, namespace); err != nil {
+		return err
+	}
+	return j.forklift().CheckInstalled(ctx)
+}
+
+func (j *job) checkSource(ctx context.Context, precopied bool) (vm machine.VM, findings readiness.Findings, err error) {
+	if vm, err = j.liveVM(ctx); err != nil {
+		return vm, findings, err
+	}
+	if j.source.VDDKImage == "" {
+		return vm, findings, api.Errorf(api.CodeVDDKMissing,
+			"Source %q has no VDDK image, and Forklift cannot copy disks without one. Run `vmferry source add` again with --vddk-image.", j.source.Name)
+	}
+	mode := readiness.Mode{Warm: j.rec.Input.Warm, ForceStop: j.rec.Input.ForceStopAfter != ""}
+	if precopied {
+		mode.OwnSnapshots = len(vm.PrecopySnapshots)
+	}
+	if findings = readiness.CheckVM(vm, mode); findings.Err() != nil || vm.Power != machine.PoweredOn {
+		return vm, findings, findings.Err()
+	}
+	vcenter, err := j.vcenter(ctx)
+	if err != nil {
+		return vm, findings, err
+	}
+	return vm, findings, vcenter.CheckPowerPrivileges(ctx, vm.ID)
+}
+
+func (j *job) checkTarget(ctx context.Context, disks int, demand readiness.Demand) (api.Target, []string, error) {
+	target := j.target()
+	target.Disks = nil
+	for i := range disks {
+		target.Disks = append(target.Disks, naming.Disk(target.Name, i))
+	}
+	if err := target.CheckNamesFree(ctx); err != nil {
+		return api.Target{}, nil, err
+	}
+	if err := j.records().CheckReservation(ctx, j.rec); err != nil {
+		return api.Target{}, nil, err
+	}
+	classes, err := j.cluster().Classes(ctx)
+	if err != nil {
+		return api.Target{}, nil, err
+	}
+	if target.StorageClass, err = readiness.PickClass(classes, target.StorageClass); err != nil {
+		return api.Target{}, nil, err
+	}
+	allowances, err := j.cluster().Allowances(ctx, target.Namespace)
+	if err != nil {
+		return api.Target{}, nil, err
+	}
+	demand.Class = target.StorageClass
+	findings := readiness.CheckQuota(allowances, demand)
+	return target.Target, findings.Warnings, findings.Err()
+}
