@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -19,9 +21,26 @@ import (
 	"github.com/vmferry/vmferry/internal/text"
 )
 
-func (a *app) outputFlag(cmd *cobra.Command) {
-	cmd.Flags().StringVarP(&a.output, "output", "o", "text", "text or json")
-	choices(cmd, "output", "text", "json")
+// outputFlag offers text, json and any further formats.
+func (a *app) outputFlag(cmd *cobra.Command, more ...string) {
+	formats := append([]string{"text", "json"}, more...)
+	last := len(formats) - 1
+	cmd.Flags().StringVarP(&a.output, "output", "o", "text", strings.Join(formats[:last], ", ")+" or "+formats[last])
+	cobra.CheckErr(cmd.Flags().SetAnnotation("output", formatsAnnotation, formats))
+	choices(cmd, "output", formats...)
+}
+
+const formatsAnnotation = "formats"
+
+func (a *app) checkOutput(cmd *cobra.Command) error {
+	if a.output == "table" {
+		a.output = "text"
+	}
+	flag := cmd.Flags().Lookup("output")
+	if flag == nil || a.output == "" || slices.Contains(flag.Annotations[formatsAnnotation], a.output) {
+		return nil
+	}
+	return fmt.Errorf("--output is %q: use %s", a.output, flag.Usage)
 }
 
 func (a *app) json() bool { return a.output == "json" }
@@ -37,10 +56,15 @@ func (a *app) print(line string) error {
 }
 
 func (a *app) printJSON(document any) error {
-	encoder := json.NewEncoder(a.out)
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(document)
+	if err := encoder.Encode(document); err != nil {
+		return err
+	}
+	_, err := io.WriteString(a.out, text.JSON(encoded.String()))
+	return err
 }
 
 func (a *app) printTable(rows [][]string) error {

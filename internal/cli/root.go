@@ -50,20 +50,21 @@ func Main(ctx context.Context, args []string, in io.Reader, out, errOut io.Write
 		Long: `vmferry imports vSphere VMs into Cozystack, each by a durable Temporal workflow.
 
 It finds Temporal as the temporal CLI does (TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE,
-TEMPORAL_API_KEY, profiles). Only "worker" and "source" use the kubeconfig.
+TEMPORAL_API_KEY, profiles). Only "worker" and "source" use the kubeconfig, and
+"assess" and "plan" when they read a source.
 
 Exit status: 0 done, 1 failed or refused, 2 bad usage or unreadable input.`,
 		Version: version(), SilenceUsage: true, SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			if a.output != "" && a.output != "text" && a.output != "json" {
-				return fmt.Errorf("--output is %q: use text or json", a.output)
+			if err := a.checkOutput(cmd); err != nil {
+				return err
 			}
 			err := errors.Join(fromEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 			parsed = err == nil
 			return err
 		},
 	}
-	root.AddCommand(a.sourceCommand(), a.workerCommand(), a.versionCommand())
+	root.AddCommand(a.sourceCommand(), a.workerCommand(), a.versionCommand(), a.assessCommand())
 	root.AddCommand(a.importCommands()...)
 	root.AddCommand(a.controlCommands()...)
 	root.SetArgs(args)

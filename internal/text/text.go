@@ -3,6 +3,7 @@
 package text
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -13,13 +14,17 @@ import (
 func Terminal(s string) string {
 	var out strings.Builder
 	for _, r := range s {
-		if unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+		if steersTerminal(r) {
 			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			out.WriteRune(r)
 		}
 	}
 	return out.String()
+}
+
+func steersTerminal(r rune) bool {
+	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
 var markup = regexp.MustCompile("[\\\\`*_\\[\\]<>&|~!#@]|://|(?i:www\\.)")
@@ -33,6 +38,25 @@ func Markdown(s string) string {
 		// A zero-width space is the only thing that stops automatic links.
 		return found[:1] + "\u200b" + found[1:]
 	})
+}
+
+// formula matches where a spreadsheet would start one. A semicolon starts a new cell in much of Europe.
+var formula = regexp.MustCompile(`(^|;)([\s\p{Z}"]*[-=+@＝＋－＠])`)
+
+// Cell keeps a spreadsheet that opens a CSV file from taking s for a formula.
+func Cell(s string) string { return formula.ReplaceAllString(Terminal(s), "$1'$2") }
+
+// JSON escapes, in an encoded document, the characters that Terminal spells out and that JSON lets through.
+func JSON(document string) string {
+	var out strings.Builder
+	for _, r := range document {
+		if r > '~' && steersTerminal(r) {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
 }
 
 var shellWord = regexp.MustCompile(`^[-\w./:=@,+]+$`)

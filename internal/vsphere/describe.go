@@ -20,7 +20,7 @@ const (
 
 func describe(raw mo.VirtualMachine, networks map[string]string) machine.VM {
 	vm := machine.VM{
-		Entry:              machine.Entry{ID: raw.Self.Value, Name: unescape(raw.Name)},
+		Entry:              machine.Entry{ID: raw.Self.Value, Name: machine.Unescape(raw.Name)},
 		Power:              machine.Power(raw.Runtime.PowerState),
 		Connection:         string(raw.Runtime.ConnectionState),
 		NeedsConsolidation: raw.Runtime.ConsolidationNeeded,

@@ -3,7 +3,6 @@ package vsphere
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/vmware/govmomi/fault"
 	"github.com/vmware/govmomi/property"
@@ -15,9 +14,6 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/machine"
 )
-
-// unescape undoes the three escapes that vSphere applies to names.
-var unescape = strings.NewReplacer("%2f", "/", "%2F", "/", "%5c", `\`, "%5C", `\`, "%25", "%").Replace
 
 // List returns every VM's id, name and path, in one query.
 func (v *VCenter) List(ctx context.Context) ([]machine.Entry, error) {
@@ -51,7 +47,7 @@ func entries(contents []types.ObjectContent) []machine.Entry {
 		for _, p := range content.PropSet {
 			switch value := p.Val.(type) {
 			case string:
-				names[id] = unescape(value)
+				names[id] = machine.Unescape(value)
 			case types.ManagedObjectReference:
 				if p.Name != "parent" || parents[id] == "" {
 					parents[id] = value.Value
@@ -99,7 +95,7 @@ func networkNames(contents []types.ObjectContent) map[string]string {
 	for _, content := range contents {
 		for _, p := range content.PropSet {
 			name, _ := p.Val.(string)
-			names[content.Obj.Value] = unescape(name)
+			names[content.Obj.Value] = machine.Unescape(name)
 		}
 	}
 	return names

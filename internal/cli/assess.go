@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vmferry/vmferry/internal/assess"
+	"github.com/vmferry/vmferry/internal/page"
+	"github.com/vmferry/vmferry/internal/sheet"
+	"github.com/vmferry/vmferry/internal/text"
+)
+
+func (a *app) assessCommand() *cobra.Command {
+	var s survey
+	cmd := &cobra.Command{
+		Use: "assess (FILE | --source SOURCE)", Short: "Say which VMs can be imported, and what to fix in the rest", Args: cobra.MaximumNArgs(1),
+		Long: `Give each VM a verdict (ready, cold-only, blocked or unknown), its target name and
+its findings, by the rules of an import's preflight. Nothing is changed.
+
+FILE is an RVTools export, and needs no server: a workbook, a folder of CSV
+files, or vInfo alone. The exit status is 0 whatever the verdicts.`,
+		Example: `  vmferry assess RVTools_export_all.xlsx
+  vmferry assess --source prod --folder shop --tag Stage=live -o html > shop.html
+  vmferry assess --url vcenter.example.com --user audit@vsphere.local --password-stdin --ca-file ca.pem`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 && s.source.Name != "" {
+				return usagef("give an export or --source, not both")
+			}
+			assessment, err := a.assess(cmd.Context(), &s, args)
+			if err != nil {
+				return err
+			}
+			switch a.output {
+			case "json":
+				err = a.printJSON(assessment)
+			case "csv":
+				_, err = a.out.Write(sheet.CSV(assessment.Rows()))
+			case "html":
+				err = page.Assessment(a.out, assessment, s.origin)
+			default:
+				err = a.printAssessment(assessment)
+			}
+			a.sayNotes(assessment.Notes)
+			return err
+		},
+	}
+	a.outputFlag(cmd, "csv", "html")
+	a.surveyFlags(cmd, &s, "read this vCenter, as named in \"vmferry source add\"")
+	cmd.MarkFlagsMutuallyExclusive("source", "url")
+	return cmd
+}
+
+func (a *app) sayNotes(notes []string) {
+	for _, note := range notes {
+		a.say("Note: %s", note)
+	}
+}
+
+func (a *app) printAssessment(assessment assess.Assessment) error {
+	size := func(mib int64) string {
+		if mib == 0 {
+			return "-"
+		}
+		return text.MiB(mib)
+	}
+	vms := [][]string{{"NAME", "ID", "VERDICT", "TARGET", "CPUS", "MEMORY", "STORAGE", "FINDINGS"}}
+	for _, vm := range assessment.VMs {
+		cpus := "-"
+		if vm.CPUs > 0 {
+			cpus = fmt.Sprint(vm.CPUs)
+		}
+		vms = append(vms, []string{
+			vm.Name, cmp.Or(vm.ID, "-"), string(vm.Verdict), vm.TargetName, cpus, size(vm.MemoryMiB), size(vm.StorageMiB), cmp.Or(strings.Join(vm.Codes(), ", "), "-"),
+		})
+	}
+	lines := []string{""}
+	for _, task := range assessment.Tasks() {
+		lines = append(lines, fmt.Sprintf("%s (%s, %s)", task.Code, task.Severity, text.Count(task.VMs, "VM")), "  "+task.Example+": "+task.Message, "  Fix: "+task.Fix)
+	}
+	lines = append(lines, "", "To check yourself:")
+	for _, item := range assessment.Checklist {
+		lines = append(lines, "  "+item)
+	}
+	t := assessment.Totals
+	verdicts := fmt.Sprintf("%s: %d ready, %d cold-only, %d blocked, %d unknown.", text.Count(t.VMs, "VM"), t.Ready, t.ColdOnly, t.Blocked, t.Unknown)
+	if t.Templates > 0 {
+		verdicts += " " + text.Count(t.Templates, "template") + " left out."
+	}
+	lines = append(lines, "", verdicts, fmt.Sprintf("%s, %s of memory, %s of storage. Copying all at once takes %s of quota.",
+		text.Count(t.CPUs, "vCPU"), text.MiB(t.MemoryMiB), text.MiB(t.StorageMiB), text.MiB(t.TransitMiB)))
+	return errors.Join(a.printTable(vms), a.printLines(lines))
+}
+
+func (a *app) printLines(lines []string) error {
+	for _, line := range lines {
+		if err := a.print(line); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"context"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/assess"
+	"github.com/vmferry/vmferry/internal/machine"
+	"github.com/vmferry/vmferry/internal/rvtools"
+	"github.com/vmferry/vmferry/internal/source"
+	"github.com/vmferry/vmferry/internal/vsphere"
+)
+
+// survey is where assess and plan get their VMs from, and which of them they take.
+type survey struct {
+	// source has only its name, unless the flags give the whole login.
+	source           source.Source
+	caFile, encoding string
+	filter           assess.Filter
+	forceStopAfter   api.Duration
+	// groupTag is a category of tags to read besides the filter's.
+	groupTag string
+	// origin names the file or the vCenter, once it has been read.
+	origin string
+}
+
+func (a *app) surveyFlags(cmd *cobra.Command, s *survey, sourceUsage string) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&s.source.Name, "source", "", sourceUsage)
+	flags.StringVar(&s.source.URL, "url", "", "read the vCenter at this address, with no cluster")
+	flags.StringVar(&s.source.User, "user", "", "vCenter user, for --url; read-only is enough")
+	flags.Bool("password-stdin", false, "read that user's password from standard input")
+	flags.StringVar(&s.caFile, "ca-file", "", "vCenter's CA certificate, for --url")
+	flags.BoolVar(&s.source.Insecure, "insecure", false, "do not verify vCenter's certificate, for --url")
+	flags.StringVar(&s.encoding, "encoding", "", "encoding of CSV files that are neither Unicode nor Windows-1252, as in windows-1251")
+	flags.StringArrayVar(&s.filter.Folders, "folder", nil, "only VMs in or below this `folder`; like the next five, it is repeatable and takes * and ?")
+	flags.StringArrayVar(&s.filter.Clusters, "cluster", nil, "only VMs of this vSphere `cluster`")
+	flags.StringArrayVar(&s.filter.Hosts, "host", nil, "only VMs on this ESXi `host`")
+	flags.StringArrayVar(&s.filter.Names, "name", nil, "only VMs of this `name` or id")
+	flags.StringArrayVar(&s.filter.Tags, "tag", nil, "only VMs with this vSphere tag, as `[CATEGORY=]TAG`")
+	flags.StringArrayVar(&s.filter.VCenters, "vcenter", nil, "only VMs of this `server`, in an export of several")
+	flags.StringVar((*string)(&s.forceStopAfter), "force-stop-after", "", "count on powering off, after this `duration`, guests that do not stop")
+	cmd.MarkFlagsRequiredTogether("url", "user", "password-stdin")
+	cmd.MarkFlagsMutuallyExclusive("ca-file", "insecure")
+	a.clusterFlags(cmd)
+}
+
+// assess reads the file, if one is given, or else the vCenter.
+func (a *app) assess(ctx context.Context, s *survey, args []string) (assess.Assessment, error) {
+	in := api.ImportInput{Source: "any", VM: "any", Namespace: "any", ForceStopAfter: s.forceStopAfter}
+	if failure := in.Validate(); failure != nil {
+		return assess.Assessment{}, failure
+	}
+	estate, err := a.readEstate(ctx, s, args)
+	if err != nil {
+		return assess.Assessment{}, err
+	}
+	assessment, err := assess.Assess(estate, assess.Options{Filter: s.filter, ForceStop: s.forceStopAfter != ""})
+	if err != nil {
+		return assessment, usageError{err}
+	}
+	return assessment, nil
+}
+
+func (a *app) readEstate(ctx context.Context, s *survey, args []string) (estate machine.Estate, err error) {
+	switch {
+	case len(args) > 0 && s.source.URL != "":
+		return estate, usagef("give an export or --url, not both")
+	case len(args) > 0:
+		s.origin = filepath.Base(args[0])
+		estate, err = rvtools.Read(args[0], rvtools.Options{Encoding: s.encoding, TagCategories: append(s.filter.Categories(), s.groupTag)})
+		if err != nil {
+			return estate, usageError{err}
+		}
+		return estate, nil
+	case s.source.URL != "":
+		err = a.completeLogin(s)
+	case s.source.Name != "":
+		err = a.loadSource(ctx, s)
+	default:
+		err = usagef("give an RVTools export, --source or --url")
+	}
+	if err != nil {
+		return estate, err
+	}
+	var pool vsphere.Pool
+	defer pool.Close(context.WithoutCancel(ctx))
+	login := vsphere.Login{URL: s.source.URL, User: s.source.User, Password: s.source.Password, CA: s.source.CA, Insecure: s.source.Insecure}
+	vcenter := pool.VCenter(ctx, s.source.Name, login)
+	if _, err := vcenter.UUID(ctx); err != nil {
+		return estate, err
+	}
+	if estate, err = vcenter.Survey(ctx); err == nil && (s.filter.Tags != nil || s.groupTag != "") {
+		err = vcenter.AddTags(ctx, estate.VMs)
+	}
+	if len(estate.VMs) == 0 {
+		estate.Notes = append(estate.Notes, "User "+login.User+" sees no VMs. Give it the Read-only role on vCenter, propagated to all below.")
+	}
+	return estate, err
+}
+
+func (a *app) completeLogin(s *survey) (err error) {
+	s.source.URL, s.source.User = sdkURL(s.source.URL), strings.TrimSpace(s.source.User)
+	if s.caFile != "" {
+		s.source.CA, err = readCA(s.caFile)
+	}
+	if err == nil {
+		s.source.Password, err = a.readPassword()
+	}
+	if err == nil {
+		login := s.source
+		login.Name = "--url"
+		err = login.Validate()
+	}
+	if err != nil {
+		return usageError{err}
+	}
+	s.origin = strings.TrimSuffix(strings.TrimPrefix(s.source.URL, "https://"), "/sdk")
+	return nil
+}
+
+func (a *app) loadSource(ctx context.Context, s *survey) error {
+	if failure := api.ValidateSourceName(s.source.Name); failure != nil {
+		return failure
+	}
+	s.origin = "source " + s.source.Name
+	return a.withSources(func(store source.Store) (err error) {
+		if s.source, err = store.Get(ctx, s.source.Name); err != nil {
+			return err
+		}
+		return s.source.Validate()
+	})
+}
