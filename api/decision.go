@@ -1,6 +1,7 @@
 package api
 
 import (
+	"errors"
 	"fmt"
 	"time"
 )
@@ -11,6 +12,9 @@ type Decision struct {
 	By     string `json:"by,omitempty"`
 	Ticket string `json:"ticket,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// App or VM narrows a decision that is sent to a wave. VM is a name, a path, an id or an import's id.
+	App string `json:"app,omitempty"`
+	VM  string `json:"vm,omitempty"`
 	// At is the time before which a cutover must not begin.
 	At string `json:"at,omitempty"`
 	// Expires is the time after which a cutover must not begin, or a duration
@@ -22,7 +26,11 @@ type Decision struct {
 func (d Decision) Validate() *Error { return joinProblems(d.problems()) }
 
 func (d Decision) problems() []error {
-	return []error{bounded("by", d.By), bounded("ticket", d.Ticket), bounded("reason", d.Reason)}
+	problems := []error{bounded("by", d.By), bounded("ticket", d.Ticket), bounded("reason", d.Reason), bounded("app", d.App), bounded("vm", d.VM)}
+	if d.App != "" && d.VM != "" {
+		problems = append(problems, errors.New("give app or vm, but not both"))
+	}
+	return problems
 }
 
 // Approval is consent to shut a source down.

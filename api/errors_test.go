@@ -20,5 +20,6 @@ func TestTheRunbookHasARowForEveryCodeAndNoOther(t *testing.T) {
 		require.NotEmpty(t, found)
 		return found
 	}
+	assert.Equal(t, find("wavestatus.go", `Code = "(\w+)"`), find("../docs/waves.md", "(?m)^\\| `([A-Z]\\w+)` \\|.+\\|.+\\|$"))
 	assert.Equal(t, find("errors.go", `Code = "(\w+)"`), find("../docs/runbook.md", "(?m)^\\| `([A-Z]\\w+)` \\|.+\\|.+\\|$"))
 }

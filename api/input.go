@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -76,7 +75,22 @@ type ImportInput struct {
 }
 
 // Validate reports every problem that can be seen without a server.
-func (in ImportInput) Validate() *Error {
+func (in ImportInput) Validate() *Error { return joinProblems(in.problems()) }
+
+// Problems is Validate with the problems apart. The path of each is a field's name.
+func (in ImportInput) Problems() (problems []Problem) {
+	for _, err := range in.problems() {
+		if fault, ok := errors.AsType[*fieldError](err); ok {
+			problems = append(problems, Problem{Path: fault.field, Code: CodeInvalidInput, Message: fault.Error() + "."})
+		}
+	}
+	return problems
+}
+
+func (in ImportInput) problems() []error {
+	if len(in.Networks) > maxListLength || len(in.Checks) > maxListLength {
+		return []error{faultIn("checks", "an import takes at most %d networks and %d checks", maxListLength, maxListLength)}
+	}
 	problems := append(VMRef{Source: in.Source, VM: in.VM}.problems(),
 		required("namespace", in.Namespace),
 		label.validate("namespace", in.Namespace),
@@ -91,27 +105,25 @@ func (in ImportInput) Validate() *Error {
 	)
 	if oneOf("cutover", in.Cutover, CutoverApproval, CutoverAuto) != nil {
 		if _, err := ParseTime(in.Cutover); err != nil {
-			problems = append(problems, fmt.Errorf("cutover must be approval, auto or a time, and %w", err))
+			problems = append(problems, faultIn("cutover", "cutover must be approval, auto or a time, and %v", err))
 		}
-	}
-	if len(in.Networks) > maxListLength || len(in.Checks) > maxListLength {
-		return invalid("An import takes at most %d networks and %d checks.", maxListLength, maxListLength)
 	}
 	for _, from := range slices.Sorted(maps.Keys(in.Networks)) {
 		field, to := fmt.Sprintf("networks[%q]", from), in.Networks[from]
 		problems = append(problems, required(field, to), label.validate(field, to))
 	}
 	for _, check := range in.Checks {
-		_, err := check.Probe()
-		problems = append(problems, err)
+		if _, err := check.Probe(); err != nil {
+			problems = append(problems, faultIn("checks", "%v", err))
+		}
 	}
 	if in.Warm && in.Engine == EngineDirect {
-		problems = append(problems, errors.New("engine direct copies only a stopped VM: remove warm, or use engine forklift"))
+		problems = append(problems, faultIn("engine", "engine direct copies only a stopped VM: turn warm off, or use engine forklift"))
 	}
 	if in.NoStart && len(in.Checks) > 0 {
-		problems = append(problems, errors.New("checks need a started target: remove them, or noStart"))
+		problems = append(problems, faultIn("checks", "checks need a started target: remove them, or noStart"))
 	}
-	return joinProblems(problems)
+	return problems
 }
 
 // VMRef names a VM of a source.
@@ -157,57 +169,4 @@ func (r ImportRef) Validate() *Error {
 // ValidateSourceName checks the name of a source.
 func ValidateSourceName(name string) *Error {
 	return joinProblems([]error{required("source", name), label.validate("source", name)})
-}
-
-type nameRule struct {
-	pattern *regexp.Regexp
-	max     int
-	hint    string
-}
-
-var (
-	label        = nameRule{regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`), maxLabelLength, "lower-case letters, digits and inner hyphens"}
-	instanceName = nameRule{regexp.MustCompile(`^[a-z]([-a-z0-9]*[a-z0-9])?$`), MaxNameLength, "lower-case letters, digits and inner hyphens, starting with a letter"}
-	subdomain    = nameRule{regexp.MustCompile(`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`), 253, "lower-case letters, digits, and inner dots and hyphens"}
-)
-
-func (r nameRule) validate(field, value string) error {
-	if value == "" || len(value) <= r.max && r.pattern.MatchString(value) {
-		return nil
-	}
-	return fmt.Errorf("%s is %.80q: use at most %d %s", field, value, r.max, r.hint)
-}
-
-func required(field, value string) error {
-	if value == "" {
-		return fmt.Errorf("%s is required", field)
-	}
-	return nil
-}
-
-func bounded(field, value string) error {
-	if len(value) > maxTextLength {
-		return fmt.Errorf("%s is %d bytes long and the limit is %d", field, len(value), maxTextLength)
-	}
-	return nil
-}
-
-func oneOf(field, value string, allowed ...string) error {
-	if value == "" || slices.Contains(allowed, value) {
-		return nil
-	}
-	return fmt.Errorf("%s is %.80q: use %s", field, value, strings.Join(allowed, " or "))
-}
-
-func joinProblems(problems []error) *Error {
-	var texts []string
-	for _, problem := range problems {
-		if problem != nil {
-			texts = append(texts, problem.Error())
-		}
-	}
-	if texts == nil {
-		return nil
-	}
-	return invalid("%s.", strings.Join(texts, "; "))
 }

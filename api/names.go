@@ -2,6 +2,8 @@
 // inputs, statuses, error codes, and the names of workflows, signals and queries.
 package api
 
+import "strings"
+
 // TaskQueue is where vmferry's workflows are started.
 const TaskQueue = "vmferry"
 
@@ -19,10 +21,14 @@ const (
 	WorkflowUpload = "Upload"
 	// WorkflowWave takes a Wave and returns a WaveStatus.
 	WorkflowWave = "Wave"
+	// WorkflowCheckWave takes a Wave and returns a WaveCheck. It changes nothing.
+	WorkflowCheckWave = "CheckWave"
+	// WorkflowRollbackApp takes an AppRef and returns a WaveStatus with the app's imports.
+	WorkflowRollbackApp = "RollbackApp"
 )
 
 // Signals. Each takes a Decision or no payload, and is also an update of the
-// same name, which answers with an ImportStatus or says why it is refused.
+// same name, which answers with the status or says why it is refused.
 const (
 	// SignalCutover approves shutting the source down.
 	SignalCutover = "cutover"
@@ -36,7 +42,17 @@ const (
 	SignalAccept = "accept"
 )
 
-// QueryStatus returns an ImportStatus.
+// Signals that only a wave takes. It takes those above too.
+const (
+	// SignalPause stops admissions. Cutovers that have begun go on.
+	SignalPause = "pause"
+	// SignalResume ends a pause or a deferral, and renews a spent failure budget.
+	SignalResume = "resume"
+	// SignalDefer puts a cutover off until a time, or else past the open or next window.
+	SignalDefer = "defer"
+)
+
+// QueryStatus returns an ImportStatus, or a wave's WaveStatus.
 const QueryStatus = "status"
 
 // Keyword search attributes, published where the Temporal namespace has them.
@@ -46,6 +62,12 @@ const (
 	AttributeNamespace = "VmferryNamespace"
 	AttributeWave      = "VmferryWave"
 )
+
+// SequelID is the workflow id of the WorkflowRollback or WorkflowRecover of an import.
+func SequelID(workflow, importID string) string { return strings.ToLower(workflow) + "-" + importID }
+
+// AppRollbackID is the workflow id of the WorkflowRollbackApp of an app.
+func AppRollbackID(wave, app string) string { return "rollback-" + wave + "/" + app }
 
 // ImportID is the default workflow id of the import of one VM.
 func ImportID(source, vmID string) string {

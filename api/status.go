@@ -53,6 +53,11 @@ type ImportStatus struct {
 	Message string `json:"message,omitempty"`
 	Source  Source `json:"source"`
 	Target  Target `json:"target"`
+	// Wave is the id of the wave that the import belongs to, and App its app there.
+	Wave string `json:"wave,omitempty"`
+	App  string `json:"app,omitempty"`
+	// Admitted is true, in a wave's status, of an import that is at work and does not wait for the wave.
+	Admitted bool `json:"admitted,omitempty"`
 	// Active is the only copy that may run. Its change is the commit.
 	Active Side   `json:"active,omitempty"`
 	Engine string `json:"engine,omitempty"`

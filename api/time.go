@@ -19,7 +19,7 @@ func (d Duration) Value() time.Duration {
 
 func (d Duration) validate(field string) error {
 	if d != "" && d.Value() <= 0 {
-		return fmt.Errorf("%s is %q: write a positive duration with its unit, such as 90s or 10m", field, d)
+		return faultIn(field, "%s is %q: write a positive duration with its unit, such as 90s or 10m", field, d)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@
 package record
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -28,6 +29,9 @@ type Record struct {
 	// Holder is the workflow that may change the record. It is nil once that has ended.
 	Holder *Holder         `json:"holder,omitempty"`
 	Input  api.ImportInput `json:"input"`
+	// Wave is the id of the wave that started the import. App is set if it moves with others.
+	Wave string      `json:"wave,omitempty"`
+	App  *Membership `json:"app,omitempty"`
 
 	VCenterUUID string     `json:"vcenterUUID"`
 	VM          machine.VM `json:"vm"`
@@ -130,6 +134,7 @@ func (r *Record) StartsTarget() bool { return r.WasRunning && !r.Input.NoStart }
 // Status is what the record knows of the import's status.
 func (r *Record) Status() api.ImportStatus {
 	return api.ImportStatus{
+		Wave: r.Wave, App: cmp.Or(r.App, &Membership{}).Name,
 		ID: r.ID, Phase: r.Outcome, Active: r.Active, Target: r.Target, Approval: r.Approval,
 		Engine: r.Transfer.EngineName(), EngineReason: r.Transfer.Reason, Checksums: r.Transfer.Checksums,
 		Source:         api.Source{Name: r.VM.Name, ID: r.VM.ID, Path: r.VM.Path, VCenter: r.Input.Source},

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
@@ -81,8 +80,7 @@ func (s Store) list(ctx context.Context, selector string) ([]*Record, error) {
 // or nil, and returns the one to store. It runs again if another writer won.
 func (s Store) Swap(ctx context.Context, name string, change func(*Record) (*Record, error)) (*Record, error) {
 	var next *Record
-	lost := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-	err := retry.OnError(retry.DefaultRetry, lost, func() error {
+	err := retry.OnError(retry.DefaultRetry, lostRace, func() error {
 		stored, err := s.configMaps().Get(ctx, name)
 		if err != nil {
 			return err
@@ -126,13 +124,16 @@ func (s Store) decode(stored *corev1.ConfigMap) (*Record, error) {
 	err := json.Unmarshal([]byte(stored.Data[dataKey]), &r)
 	switch {
 	case r.FormatVersion > FormatVersion:
-		return nil, api.Errorf(api.CodeRecordUnreadable, "Record %s/%s has format %d, and this vmferry reads up to %d. Upgrade it.",
-			s.Namespace, stored.Name, r.FormatVersion, FormatVersion)
+		return nil, s.tooNew(stored.Name, r.FormatVersion)
 	case err != nil || r.FormatVersion < 1 || r.Key == "" || r.Name() != stored.Name:
 		return nil, api.Errorf(api.CodeRecordUnreadable,
 			"ConfigMap %s/%s is not a valid record. Restore it from a backup, or delete it once you have checked by hand which copy of the VM runs.", s.Namespace, stored.Name)
 	}
 	return &r, nil
+}
+
+func (s Store) tooNew(name string, version int) error {
+	return api.Errorf(api.CodeRecordUnreadable, "Record %s/%s has format %d, and this vmferry reads up to %d. Upgrade it.", s.Namespace, name, version, FormatVersion)
 }
 
 func hashID(id string) string { return naming.Hash(32, id) }

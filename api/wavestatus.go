@@ -1,0 +1,148 @@
+package api
+
+import (
+	"strings"
+	"time"
+)
+
+// The phases that only a wave has, or an import in a wave's status.
+const (
+	// PhasePending is an import that its wave has not admitted yet.
+	PhasePending Phase = "Pending"
+	PhaseRunning Phase = "Running"
+	// PhasePaused admits nothing: it was paused, or its failure budget is spent.
+	PhasePaused Phase = "Paused"
+)
+
+// The codes that only waves and their imports have.
+const (
+	CodeAppFailed        Code = "AppFailed"
+	CodeDependencyFailed Code = "DependencyFailed"
+	CodeNoWindow         Code = "NoWindow"
+	CodeImportsFailed    Code = "ImportsFailed"
+)
+
+// WaveStatus is a wave's answer to QueryStatus, and its result. One that fails
+// or is canceled has it as the details of its error.
+type WaveStatus struct {
+	ID         string `json:"id"`
+	Phase      Phase  `json:"phase"`
+	WaitingFor string `json:"waitingFor,omitempty"`
+	// Message sums up a wave that ended without an error.
+	Message string `json:"message,omitempty"`
+	Totals  Totals `json:"totals"`
+	// Window is the one that is open, or else the next. It is nil for a wave with no windows or freezes ahead.
+	Window *WindowStatus `json:"window,omitempty"`
+	// FailuresLeft is what remains of the failure budget. It is negative once that is spent, and nil if there is none.
+	FailuresLeft *int `json:"failuresLeft,omitempty"`
+	// Imports are brief. Each one that has started has its whole status under its own id.
+	Imports []ImportStatus `json:"imports"`
+	Notices []Notice       `json:"notices,omitempty"`
+	Error   *Error         `json:"error,omitempty"`
+}
+
+// WindowStatus is a time in which sources may be down. Closes is zero if it never does.
+type WindowStatus struct {
+	Opens  time.Time `json:"opens"`
+	Closes time.Time `json:"closes,omitzero"`
+}
+
+// Totals count a wave's imports.
+type Totals struct {
+	VMs            int `json:"vms"`
+	Waiting        int `json:"waiting"`
+	Working        int `json:"working"`
+	NeedsAttention int `json:"needsAttention"`
+	Succeeded      int `json:"succeeded"`
+	Failed         int `json:"failed"`
+	Canceled       int `json:"canceled"`
+	RolledBack     int `json:"rolledBack"`
+}
+
+// Count returns the totals of a wave's imports.
+func Count(imports []ImportStatus) Totals {
+	t := Totals{VMs: len(imports)}
+	for i := range imports {
+		switch s := &imports[i]; {
+		case s.Phase == PhaseSucceeded:
+			t.Succeeded++
+		case s.Phase == PhaseFailed:
+			t.Failed++
+		case s.Phase == PhaseCanceled:
+			t.Canceled++
+		case s.Phase == PhaseRolledBack:
+			t.RolledBack++
+		case s.Phase == PhaseNeedsAttention:
+			t.NeedsAttention++
+		case s.Admitted:
+			t.Working++
+		default:
+			t.Waiting++
+		}
+	}
+	return t
+}
+
+// Following returns a wave's entry for an import, brought up to date from that import's own status.
+// Its text is cut short, so that 500 entries fit in one of Temporal's payloads.
+func (s ImportStatus) Following(own ImportStatus) ImportStatus {
+	s.Phase, s.WaitingFor, s.Message, s.Error = own.Phase, shorten(own.WaitingFor, 200), shorten(own.Message, 300), own.Error.Brief()
+	s.Active, s.Engine, s.Progress, s.AlreadyImported = own.Active, own.Engine, own.Progress, own.AlreadyImported
+	if own.Target.Name != "" {
+		s.Target = Target{Namespace: own.Target.Namespace, Name: own.Target.Name}
+	}
+	s.Warnings, s.Admitted = nil, s.Admitted && !own.Phase.Ended()
+	return s
+}
+
+// Brief returns the error with the middle of a long message left out. Its end says which copy runs.
+func (e *Error) Brief() *Error {
+	if e == nil {
+		return nil
+	}
+	return &Error{Code: e.Code, Message: shorten(e.Message, 700)}
+}
+
+func shorten(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most/2], "") + " … " + strings.ToValidUTF8(text[len(text)-most/2+len(" … "):], "")
+}
+
+// WaveCheck is the result of WorkflowCheckWave.
+type WaveCheck struct {
+	Problems []Problem `json:"problems"`
+	// Imported counts the VMs that have been imported already.
+	Imported int `json:"imported"`
+	// DiskMiBPerSecond is the rate behind the forecasts. It is zero if they rest on the defaults.
+	DiskMiBPerSecond float64    `json:"diskMiBPerSecond,omitempty"`
+	Forecasts        []Forecast `json:"forecasts,omitempty"`
+}
+
+// Forecast is what is expected of an app, or of a VM on its own.
+type Forecast struct {
+	App      string   `json:"app,omitempty"`
+	VMs      []string `json:"vms"`
+	Precopy  Duration `json:"precopy,omitempty"`
+	Downtime Duration `json:"downtime"`
+	// Earliest is the first time at which the cutover fits a window, were it the only one. It is zero if no source runs.
+	Earliest time.Time `json:"earliest,omitzero"`
+}
+
+// AppRef names an app that a wave has moved.
+type AppRef struct {
+	// Wave is the wave's id or its name.
+	Wave string `json:"wave"`
+	App  string `json:"app"`
+	// By, Ticket and Reason go into the records.
+	By     string `json:"by,omitempty"`
+	Ticket string `json:"ticket,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Validate reports every problem that can be seen without a server.
+func (r AppRef) Validate() *Error {
+	return joinProblems(append(Decision{App: r.App, By: r.By, Ticket: r.Ticket, Reason: r.Reason}.problems(),
+		required("wave", r.Wave), bounded("wave", r.Wave), required("app", r.App)))
+}

@@ -1,0 +1,236 @@
+package schedule
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/vmferry/vmferry/internal/calendar"
+)
+
+// Admission lets VMs work. They count as working until the scheduler is told otherwise.
+type Admission struct {
+	Task  Task
+	Group int
+	VMs   []int
+	// Window is the one that a cutover runs in, and LastStart the last moment for its first
+	// shutdown. Both are zero when no source runs. LastStart is also zero in a window that never closes.
+	Window    calendar.Span
+	LastStart time.Time
+}
+
+// Reason is why a VM is not admitted.
+type Reason int
+
+// The reasons. NoWindow and Doomed do not pass with time.
+const (
+	// NotWaiting is a VM that works or has ended.
+	NotWaiting Reason = iota
+	ForResume
+	ForConsent
+	// ForTime is a window, or a time that people have set: Wait.At.
+	ForTime
+	// ForGroup is one that this one follows: Wait.Group.
+	ForGroup
+	// ForMembers is the other VMs of its own group.
+	ForMembers
+	// ForResource is Wait.Resource.
+	ForResource
+	// NoWindow means that none is left that is long enough.
+	NoWindow
+	// Doomed means that Wait.Group has failed: its own, or one that it follows.
+	Doomed
+)
+
+// Wait is what a VM waits for.
+type Wait struct {
+	Reason   Reason
+	At       time.Time
+	Group    int
+	Resource Resource
+}
+
+// Waiting returns why the last call of Admit passed a VM over.
+func (s *Scheduler) Waiting(vm int) Wait { return s.vms[vm].wait }
+
+// Wake returns the next time at which Admit may decide otherwise with nothing else changed, or zero.
+func (s *Scheduler) Wake() (at time.Time) {
+	for _, e := range s.vms {
+		if e.wait.Reason == ForTime && (at.IsZero() || e.wait.At.Before(at)) {
+			at = e.wait.At
+		}
+	}
+	return at
+}
+
+// Windows returns the open spans that end after now. The caller must not change them.
+func (s *Scheduler) Windows(now time.Time) []calendar.Span {
+	if s.spansAt.IsZero() || now.Sub(s.spansAt) > 24*time.Hour || now.Before(s.spansAt) {
+		s.spans, s.spansAt = s.settings.Calendar.Ahead(now), now
+	}
+	for len(s.spans) > 0 && !s.spans[0].End.After(now) {
+		s.spans = s.spans[1:]
+	}
+	return s.spans
+}
+
+// candidate is a task that only the limits can hold back.
+type candidate struct {
+	Admission
+	vms     []*entry
+	demands []demand
+	// length is from its start to the end of all that must follow it, and urgency is that or the work left on its busiest resource.
+	length, urgency time.Duration
+}
+
+// Admit returns all that may begin now.
+//
+// Cutovers go first, since window time is scarce. Then comes whatever the end of the wave waits for
+// most: the longest chain, or the busiest host. What does not fit is passed over, so no host is left idle.
+func (s *Scheduler) Admit(now time.Time) (admitted []Admission) {
+	var candidates []*candidate
+	for _, e := range s.vms {
+		e.wait = Wait{}
+	}
+	doomedBy := make([]*group, len(s.groups))
+	for _, g := range s.ordered {
+		if g.failed {
+			doomedBy[g.index] = g
+		}
+		for _, first := range g.after {
+			doomedBy[g.index] = cmp.Or(doomedBy[g.index], doomedBy[first.index])
+		}
+		if cause := doomedBy[g.index]; cause != nil {
+			g.hold(Wait{Reason: Doomed, Group: cause.index})
+		} else {
+			candidates = append(candidates, s.consider(g, now)...)
+		}
+	}
+	s.rank(candidates)
+	for _, c := range candidates {
+		lacking, ok := s.pool.try(c.demands)
+		for _, e := range c.vms {
+			if e.wait = (Wait{Reason: ForResource, Resource: lacking}); ok {
+				e.stage, e.wait, c.VMs = working, Wait{}, append(c.VMs, e.index)
+			}
+		}
+		if ok {
+			admitted = append(admitted, c.Admission)
+		}
+	}
+	return admitted
+}
+
+func (g *group) hold(wait Wait) {
+	for _, e := range g.vms {
+		if e.stage == idle || wait.Reason == Doomed && e.stage != ended {
+			e.wait = wait
+		}
+	}
+}
+
+// consider returns a group's tasks that may begin, and notes why its other VMs wait.
+func (s *Scheduler) consider(g *group, now time.Time) (candidates []*candidate) {
+	if !slices.ContainsFunc(g.vms, func(e *entry) bool { return e.stage == idle }) {
+		return nil
+	}
+	cutover := &candidate{Admission: Admission{Task: Cutover, Group: g.index}, length: g.chain}
+	wait := s.gate(g, now, &cutover.Admission)
+	if g.hold(wait); wait.Reason == ForResume || wait.Reason == NoWindow {
+		return nil
+	}
+	ready := wait.Reason == NotWaiting
+	for _, e := range g.vms {
+		switch {
+		case e.stage == ended:
+		case e.stage == idle && e.task == Cutover:
+			cutover.vms = append(cutover.vms, e)
+		case e.stage == idle:
+			ready, candidates = false, append(candidates, &candidate{
+				Admission: Admission{Task: Precopy, Group: g.index}, vms: []*entry{e}, demands: slices.Concat(e.slots, e.rest), length: e.whole + g.chain,
+			})
+		default:
+			ready = false
+		}
+	}
+	if !ready {
+		g.hold(cmp.Or(wait, Wait{Reason: ForMembers}))
+		return candidates
+	}
+	for _, e := range cutover.vms {
+		cutover.demands = sum(sum(cutover.demands, e.slots), e.rest)
+	}
+	return []*candidate{cutover}
+}
+
+// gate says what keeps a group from cutting over now, or else fills in its window.
+func (s *Scheduler) gate(g *group, now time.Time, a *Admission) Wait {
+	from, need := now, g.estimate.Window
+	if g.consent.NotBefore.After(now) {
+		from = g.consent.NotBefore
+	}
+	if need > 0 {
+		var fits bool
+		if a.Window, fits = calendar.Fit(s.Windows(now), from, need); !fits && from.After(now) {
+			a.Window, fits = calendar.Fit(s.settings.Calendar.Ahead(from), from, need)
+		}
+		if !fits {
+			return Wait{Reason: NoWindow}
+		}
+		if from = a.Window.Start; !a.Window.End.Equal(calendar.Forever) {
+			a.LastStart = a.Window.End.Add(Setup - need)
+		}
+	}
+	expires := g.consent.NotAfter
+	switch {
+	case g.consent.Paused:
+		return Wait{Reason: ForResume}
+	case g.consent.Withheld || !expires.IsZero() && !from.Before(expires):
+		return Wait{Reason: ForConsent}
+	}
+	for _, first := range g.after {
+		if !first.moved() {
+			return Wait{Reason: ForGroup, Group: first.index}
+		}
+	}
+	if from.After(now) {
+		return Wait{Reason: ForTime, At: from}
+	}
+	return Wait{}
+}
+
+// rank counts what is in use, and sorts the candidates.
+func (s *Scheduler) rank(candidates []*candidate) {
+	s.pool.empty()
+	load := make([]float64, len(s.pool.stocks))
+	for _, e := range s.vms {
+		if e.stage == working {
+			s.pool.take(e.slots)
+		}
+		if e.stage == working || e.stage == copied {
+			s.pool.take(e.rest)
+		}
+		if e.stage != idle || e.wait.Reason == Doomed {
+			continue
+		}
+		left := Setup + e.final
+		if e.task == Precopy {
+			left += Setup + e.whole
+		}
+		for _, demands := range [][]demand{e.slots, e.rest} {
+			for _, d := range demands {
+				load[d.at] += float64(left) * min(1, float64(d.amount)/float64(s.pool.stocks[d.at].limit))
+			}
+		}
+	}
+	for _, c := range candidates {
+		c.urgency = c.length
+		for _, d := range c.demands {
+			c.urgency = max(c.urgency, time.Duration(load[d.at]))
+		}
+	}
+	slices.SortFunc(candidates, func(a, b *candidate) int {
+		// "cutover" sorts before "precopy".
+		return cmp.Or(cmp.Compare(a.Task, b.Task), cmp.Compare(b.urgency, a.urgency), cmp.Compare(b.length, a.length), cmp.Compare(a.vms[0].index, b.vms[0].index))
+	})
+}

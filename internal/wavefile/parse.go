@@ -1,0 +1,110 @@
+package wavefile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/vmferry/vmferry/api"
+)
+
+var yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+
+// parse returns the tree of the file's one document.
+func parse(content []byte) (*yaml.Node, *api.Problem) {
+	if len(content) > MaxBytes {
+		return nil, new(invalid("", "The wave is larger than the limit of %d MiB. Split it.", MaxBytes>>20))
+	}
+	// JSON may have tabs and escapes that YAML's parser refuses.
+	if content = toUTF8(content); json.Valid(content) {
+		reader := &jsonReader{Decoder: json.NewDecoder(bytes.NewReader(content)), content: content, line: 1}
+		reader.UseNumber()
+		return reader.node(), nil
+	}
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, new(invalid("", "The wave is empty. It needs apiVersion, name, source and some VMs."))
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxProblem(err, content)
+		case isNull(document.Content[0]):
+		case root != nil:
+			return nil, &api.Problem{Line: document.Line, Code: api.CodeInvalidInput, Message: "A second YAML document begins here. Keep one wave in a file."}
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+func syntaxProblem(err error, content []byte) *api.Problem {
+	problem := invalid("", "This is not valid YAML: %.200s.", yamlError.ReplaceAllString(err.Error(), ""))
+	if found := yamlError.FindStringSubmatch(err.Error()); found != nil {
+		problem.Line, _ = strconv.Atoi(found[1]) // it is 0 where the parser names none
+	}
+	if bytes.Contains(content, []byte("\n\t")) {
+		problem.Message += " Indent with spaces, not tabs."
+	} else {
+		problem.Message += " Check the indentation and brackets at or just before this line."
+	}
+	return &problem
+}
+
+// toUTF8 takes text as Windows may save it: in UTF-16, in its Western code page, or with a byte order mark.
+func toUTF8(content []byte) []byte {
+	decoder := unicode.UTF8BOM.NewDecoder()
+	switch {
+	case bytes.HasPrefix(content, []byte{0xff, 0xfe}) || len(content) > 1 && content[0] != 0 && content[1] == 0:
+		decoder = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder()
+	case bytes.HasPrefix(content, []byte{0xfe, 0xff}) || len(content) > 1 && content[0] == 0:
+		decoder = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder()
+	case !utf8.Valid(content):
+		decoder = charmap.Windows1252.NewDecoder()
+	}
+	if decoded, err := decoder.Bytes(content); err == nil {
+		return decoded
+	}
+	return content
+}
+
+// jsonReader turns valid JSON into the nodes that YAML would give.
+type jsonReader struct {
+	*json.Decoder
+	content      []byte
+	offset, line int
+}
+
+func (r *jsonReader) node() *yaml.Node {
+	token, _ := r.Token() // the text is valid
+	end := int(r.InputOffset())
+	r.line, r.offset = r.line+bytes.Count(r.content[r.offset:end], []byte("\n")), end
+	node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: fmt.Sprint(token), Line: r.line}
+	switch token {
+	case nil:
+		node.Tag = "!!null"
+	case json.Delim('{'), json.Delim('['):
+		if node.Kind = yaml.SequenceNode; strings.HasPrefix(node.Value, "{") {
+			node.Kind = yaml.MappingNode
+		}
+		for r.More() {
+			node.Content = append(node.Content, r.node())
+		}
+		_, _ = r.Token()
+	}
+	return node
+}
+
+func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }

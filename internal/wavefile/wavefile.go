@@ -1,0 +1,105 @@
+// Package wavefile reads, checks and writes waves, in YAML or JSON.
+package wavefile
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/vmferry/vmferry/api"
+)
+
+// MaxBytes is the size limit of a wave file.
+const MaxBytes = 1 << 20
+
+// File is a wave, and where each of its values was written.
+type File struct {
+	api.Wave
+	lines map[string]int
+}
+
+// Read returns all of a file that can be understood, and every problem that can be seen without a server or a clock.
+func Read(content []byte) (File, []api.Problem) {
+	f := File{lines: map[string]int{}}
+	root, problem := parse(content)
+	if problem != nil {
+		return f, []api.Problem{*problem}
+	}
+	d := &decoder{lines: f.lines}
+	d.decode("", root, reflect.ValueOf(&f.Wave).Elem())
+	problems := d.problems
+	if !d.gaveUp {
+		// A value that could not be read must not be reported again as missing.
+		problems = append(problems, slices.DeleteFunc(Check(f.Wave), func(p api.Problem) bool { return d.failedAt(p.Path) })...)
+	}
+	return f, f.Locate(problems)
+}
+
+// Locate gives each problem the line of its path, or of the nearest value above it, and sorts them by line.
+func (f File) Locate(problems []api.Problem) []api.Problem {
+	for i := range problems {
+		for path := problems[i].Path; problems[i].Line == 0; path = parent(path) {
+			if problems[i].Line = f.lines[path]; path == "" {
+				break
+			}
+		}
+	}
+	slices.SortStableFunc(problems, func(a, b api.Problem) int { return cmp.Compare(a.Line, b.Line) })
+	return problems
+}
+
+func parent(path string) string { return path[:max(strings.LastIndexAny(path, ".["), 0)] }
+
+func join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
+
+// Member is a VM of a wave, with the defaults applied.
+type Member struct {
+	Path string `json:"path"`
+	// App is empty for a VM on its own. Tier counts from 0.
+	App   string          `json:"app,omitempty"`
+	Tier  int             `json:"tier,omitempty"`
+	Input api.ImportInput `json:"input"`
+}
+
+// Members lists a wave's VMs: those of its apps, tier by tier, and then those on their own.
+func Members(wave api.Wave) (members []Member) {
+	base := wave.Defaults.Over(api.ImportInput{Source: wave.Source, Cutover: wave.Cutover})
+	add := func(m Member, vm api.WaveVM) {
+		m.Input = vm.Over(m.Input)
+		m.Input.VM = vm.VM
+		members = append(members, m)
+	}
+	for i, app := range wave.Apps {
+		for tier, vms := range app.Tiers {
+			for j, vm := range vms {
+				add(Member{Path: fmt.Sprintf("apps[%d].tiers[%d][%d]", i, tier, j), App: app.Name, Tier: tier, Input: app.Defaults.Over(base)}, vm)
+			}
+		}
+	}
+	for i, vm := range wave.VMs {
+		add(Member{Path: fmt.Sprintf("vms[%d]", i), Input: base}, vm)
+	}
+	return members
+}
+
+// Refusal puts problems into one error, for where there is no file to point into.
+func Refusal(problems []api.Problem) *api.Error {
+	const most = 20
+	if len(problems) == 0 {
+		return nil
+	}
+	var texts []string
+	for _, problem := range problems[:min(len(problems), most)] {
+		texts = append(texts, strings.TrimPrefix(problem.Path+": "+problem.Message, ": "))
+	}
+	if len(problems) > most {
+		texts = append(texts, fmt.Sprintf("There are %d more problems: run `vmferry wave validate`.", len(problems)-most))
+	}
+	return &api.Error{Code: problems[0].Code, Message: strings.Join(texts, " ")}
+}
+
+func invalid(path, format string, args ...any) api.Problem {
+	return api.Problem{Path: path, Code: api.CodeInvalidInput, Message: fmt.Sprintf(format, args...)}
+}
