@@ -64,7 +64,7 @@ Exit status: 0 done, 1 failed or refused, 2 bad usage or unreadable input.`,
 			return err
 		},
 	}
-	root.AddCommand(a.sourceCommand(), a.workerCommand(), a.versionCommand(), a.assessCommand())
+	root.AddCommand(a.sourceCommand(), a.workerCommand(), a.versionCommand(), a.assessCommand(), a.planCommand())
 	root.AddCommand(a.importCommands()...)
 	root.AddCommand(a.controlCommands()...)
 	root.SetArgs(args)

@@ -106,7 +106,11 @@ func (e Export) WriteFolder(dir string) error {
 // WriteWorkbook writes an xlsx file, with real numbers and booleans.
 func (e Export) WriteWorkbook(file string) error {
 	book := excelize.NewFile()
-	for _, tab := range slices.Sorted(maps.Keys(e)) {
+	tabs := slices.Sorted(maps.Keys(e))
+	if at := slices.Index(tabs, "vInfo"); at > 0 {
+		tabs[0], tabs[at] = tabs[at], tabs[0]
+	}
+	for _, tab := range tabs {
 		if _, err := book.NewSheet(tab); err != nil {
 			return err
 		}

@@ -10,10 +10,12 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/vmferry/vmferry/internal/assess"
+	"github.com/vmferry/vmferry/internal/plan"
 	"github.com/vmferry/vmferry/internal/text"
 )
 
@@ -41,6 +43,8 @@ var templates = sync.OnceValue(func() *template.Template {
 		"count":   text.Count,
 		"minutes": text.Minutes,
 		"comma":   func(n int) string { return humanize.Comma(int64(n)) },
+		"when":    func(t time.Time) string { return t.Round(time.Minute).Format(plan.TimeFormat) },
+		"clock":   func(t time.Time) string { return t.Round(time.Minute).Format("Mon 15:04") },
 	}).ParseFS(files, "*.html"))
 })
 

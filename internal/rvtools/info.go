@@ -71,8 +71,6 @@ func (e *export) readInfo(info *sheet.Table) error {
 	return nil
 }
 
-var sumLabel = regexp.MustCompile(`(?i)^((grand|sub)[- ]?)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|итого):?$`)
-
 // notAVM recognises the sums, units and remarks that people add to a sheet.
 func notAVM(info *sheet.Table, row sheet.Row) string {
 	filled := func(columns ...*sheet.Column) bool {
@@ -81,7 +79,7 @@ func notAVM(info *sheet.Table, row sheet.Row) string {
 	_, hasPower := powers[sheet.Key(row.Text(colPower))]
 	switch name := row.Text(colVM); {
 	case hasPower || vmID.MatchString(row.Text(colID)):
-	case name == "" && (info.Has(colPower) || info.Has(colID)) || sumLabel.MatchString(name):
+	case name == "" && (info.Has(colPower) || info.Has(colID)) || sheet.IsSum(name):
 		return "it is a sum or a remark, not a VM"
 	case !filled(identity[1:]...) && !filled(infoColumns...):
 		return fmt.Sprintf("it has nothing but %.60q", name)

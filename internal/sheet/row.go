@@ -2,6 +2,7 @@ package sheet
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -87,3 +88,8 @@ func (r Row) Bool(column *Column) (value, known bool) {
 	}
 	return Choice(r, column, truths, "True or False")
 }
+
+var sumLabel = regexp.MustCompile(`(?i)^((grand|sub)[- ]?)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|итого):?$`)
+
+// IsSum reports whether a cell labels a row of sums.
+func IsSum(cell string) bool { return sumLabel.MatchString(cell) }

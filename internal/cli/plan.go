@@ -1,0 +1,214 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/calendar"
+	"github.com/vmferry/vmferry/internal/plan"
+	"github.com/vmferry/vmferry/internal/readiness"
+	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/wavesheet"
+)
+
+// Months before the first import there may be no source and no tenant. The preflight refuses these names.
+const (
+	placeholderSource    = "change-me"
+	placeholderNamespace = "tenant-change-me"
+)
+
+// planFlags are those of plan that need reading before they are plan.Options.
+type planFlags struct {
+	survey
+	options                                         plan.Options
+	out, sheet, groupBy, from                       string
+	windows, freezes, networks, checks, acknowledge []string
+	failureBudget                                   int
+	replace                                         bool
+	notes                                           []string
+}
+
+func (a *app) planCommand() *cobra.Command {
+	var f planFlags
+	cmd := &cobra.Command{
+		Use: "plan (FILE | --source SOURCE) --out DIR", Short: "Pack an estate into wave files that fit their windows", Args: cobra.MaximumNArgs(1),
+		Long: `Assess an estate, and write into DIR a file for each wave, plan.html with the
+calendar and timelines, and plan.csv with each VM's wave or why it is left out.
+
+FILE is an RVTools export; with one, --source only names the source in the wave
+files. The same input, with the same --from, gives the same files.`,
+		Example: `  vmferry plan RVTools_export_all.xlsx --sheet apps.xlsx --out waves --source prod \
+    -n tenant-shop --storage-class replicated --window "Sat 22:00 6h" --time-zone Europe/Berlin \
+    --freeze 2027-03-26..2027-03-29 --from 2027-03-01
+  vmferry plan --source prod --group-by tag:App --out waves -n tenant-shop`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("failure-budget") {
+				f.options.Base.FailureBudget = &f.failureBudget
+			}
+			if err := f.read(time.Now()); err != nil {
+				return usageError{err}
+			}
+			assessment, err := a.assess(cmd.Context(), &f.survey, args)
+			if err != nil {
+				return err
+			}
+			f.takeFromSource(len(args) == 0 && f.source.Name != "" && !cmd.Flags().Changed("url"))
+			made, err := plan.Make(assessment, f.options)
+			if err != nil {
+				return usageError{err}
+			}
+			made.Notes = append(made.Notes, slices.Concat(f.notes, assessment.Notes)...)
+			return a.deliverPlan(made, &f)
+		},
+	}
+	flags, base := cmd.Flags(), &f.options.Base
+	flags.StringVar(&f.out, "out", "", "`folder` to write to")
+	flags.BoolVar(&f.replace, "replace", false, "replace the files of an earlier plan there, edits included")
+	flags.StringVar(&f.sheet, "sheet", "", "CSV or xlsx `file` with the columns VM, App, Tier, Wave and Depends on; only VM is needed")
+	flags.StringVar(&f.groupBy, "group-by", "", "without a sheet, make an app of each folder or tag: folder or tag:CATEGORY")
+	flags.StringArrayVar(&f.windows, "window", nil, `a change window, as "Sat 22:00 6h", "Mon-Fri 01:00-04:00" or "2027-03-06 22:00 30h"; repeatable`)
+	flags.StringArrayVar(&f.freezes, "freeze", nil, "days with no cutover, as 2027-03-26 or 2027-03-26..2027-03-29; repeatable")
+	flags.StringVar(&base.TimeZone, "time-zone", "", "`zone` of the windows and freezes, as in Europe/Berlin")
+	flags.StringVar(&f.from, "from", "", "`date` or time at which the first copy may start, or now (default tomorrow)")
+	flags.IntVar(&f.options.MaxVMs, "max-vms", 0, fmt.Sprintf("VMs in a wave (default %d, or %d in one that the sheet names)", plan.DefaultMaxVMs, api.MaxWaveVMs))
+	flags.IntVar(&base.MaxConcurrent, "max-concurrent", 0, fmt.Sprintf("VMs that copy or cut over at once (default %d)", api.DefaultMaxConcurrent))
+	flags.IntVar(&f.options.Limits.PerHost, "max-disks-per-host", 0, fmt.Sprintf("the limit that the source will have (default: its own, or %d)", api.DefaultMaxDisksPerHost))
+	flags.IntVar(&f.options.Limits.PerDatastore, "max-disks-per-datastore", 0, fmt.Sprintf("the same for one datastore (default: its own, or %d)", api.DefaultMaxDisksPerDatastore))
+	flags.IntVar(&base.DiskMiBPerSecond, "disk-rate", 0, "`MiB` a second at which one disk is copied while others are (default: published rates)")
+	flags.StringVar((*string)(&base.RollbackMargin), "rollback-margin", "", "`duration` that a cutover leaves in its window for going back (default "+text.Minutes(api.DefaultRollbackMargin)+")")
+	flags.IntVar(&f.options.ReservePercent, "reserve", 20, "`percent` of each window to leave unplanned, for delays")
+	flags.StringVar((*string)(&f.options.Mode), "mode", string(plan.Auto), "auto: warm where known to work; warm: wherever it could be made to; or cold")
+	flags.StringSliceVar(&f.acknowledge, "acknowledge", nil, "plan VMs that have a finding of this `code`: "+acknowledgeable())
+	flags.StringVarP(&base.Defaults.Namespace, "namespace", "n", "", "namespace of the VMInstances")
+	flags.StringVar(&base.Defaults.StorageClass, "storage-class", "", "class of the disks (default: the cluster's)")
+	flags.StringVar(&base.Defaults.Engine, "engine", "", "what copies the disks: forklift or direct")
+	flags.StringArrayVar(&f.networks, "network", nil, "map a source network for the VMs that have it, as `FROM=TO`; repeatable")
+	flags.StringArrayVar(&f.checks, "check", nil, "verify each started guest: agent, tcp:PORT or http:PORT/PATH; repeatable")
+	flags.StringVar(&base.Cutover, "cutover", api.CutoverApproval, "approval or auto")
+	flags.IntVar(&f.failureBudget, "failure-budget", 0, "failures that a wave tolerates before it pauses (default: all)")
+	flags.StringVar(&base.Name, "prefix", "wave", "start of the waves' names, which are their ids too")
+	a.outputFlag(cmd)
+	a.surveyFlags(cmd, &f.survey, "the waves' source, as named in \"vmferry source add\"; it is read unless FILE or --url is given")
+	markRequired(cmd, "out")
+	cmd.MarkFlagsMutuallyExclusive("sheet", "group-by")
+	choices(cmd, "mode", string(plan.Auto), string(plan.Warm), string(plan.Cold))
+	choices(cmd, "cutover", api.CutoverApproval, api.CutoverAuto)
+	choices(cmd, "group-by", "folder", "tag:")
+	return cmd
+}
+
+func acknowledgeable() string {
+	var codes []string
+	for _, code := range readiness.Acknowledgeable {
+		codes = append(codes, string(code))
+	}
+	return strings.Join(codes, " or ")
+}
+
+// read completes the options, so that a slip is reported before a large estate is read.
+func (f *planFlags) read(now time.Time) (err error) {
+	o, base := &f.options, &f.options.Base
+	base.APIVersion, base.Source, base.Defaults.ForceStopAfter = api.WaveAPIVersion, cmp.Or(f.source.Name, placeholderSource), f.forceStopAfter
+	base.Defaults.Namespace = cmp.Or(base.Defaults.Namespace, placeholderNamespace)
+	if base.Source == placeholderSource || base.Defaults.Namespace == placeholderNamespace {
+		f.notes = append(f.notes, "The wave files say change-me where --source or --namespace was not given, and will not run until that is put right.")
+	}
+	if base.Cutover != api.CutoverApproval && base.Cutover != api.CutoverAuto {
+		return fmt.Errorf("--cutover is %q: use approval or auto", base.Cutover)
+	}
+	for _, check := range f.checks {
+		base.Defaults.Checks = append(base.Defaults.Checks, api.Check(check))
+	}
+	for _, typed := range f.acknowledge {
+		at := slices.IndexFunc(readiness.Acknowledgeable, func(code api.Code) bool { return strings.EqualFold(string(code), strings.TrimSpace(typed)) })
+		if at < 0 {
+			return fmt.Errorf("--acknowledge is %q: use %s", typed, acknowledgeable())
+		}
+		o.Acknowledged = append(o.Acknowledged, readiness.Acknowledgeable[at])
+	}
+	if o.Networks, err = parseNetworks(f.networks); err != nil {
+		return err
+	}
+	if err := f.readCalendar(now); err != nil {
+		return err
+	}
+	return f.readApps()
+}
+
+func (f *planFlags) readCalendar(now time.Time) error {
+	base := &f.options.Base
+	for _, line := range f.windows {
+		window, err := plan.ParseWindow(line)
+		if err != nil {
+			return err
+		}
+		if cmp.Or(window.TimeZone, base.TimeZone) == "" {
+			return fmt.Errorf("--window %q needs --time-zone, such as Europe/Berlin", line)
+		}
+		base.Windows = append(base.Windows, window)
+	}
+	for _, line := range f.freezes {
+		freeze, err := plan.ParseFreeze(line)
+		if err != nil {
+			return err
+		}
+		base.Freezes = append(base.Freezes, freeze)
+	}
+	if base.Windows == nil {
+		f.notes = append(f.notes, "No --window was given, so the waves may cut over at any time, and are shown one after another.")
+	}
+	if err := f.options.Validate(); err != nil {
+		return err
+	}
+	days, _ := calendar.Of(*base)
+	year, month, day := now.In(days.Zone()).Date()
+	switch f.options.From = time.Date(year, month, day+1, 0, 0, 0, 0, days.Zone()); f.from {
+	case "":
+	case "now":
+		f.options.From = now.Truncate(time.Minute)
+	default:
+		// The calendar reads it, so that it is written as a window's or a freeze's start is.
+		from, problems := calendar.Of(api.Wave{TimeZone: days.Zone().String(), Freezes: []api.Freeze{{From: f.from, To: "2100-01-01"}}})
+		if problems != nil {
+			return fmt.Errorf("--from is %q: write it as 2027-03-01 or \"2027-03-01 18:00\"", f.from)
+		}
+		f.options.From = from.Freezes()[0].Start
+	}
+	return nil
+}
+
+func (f *planFlags) readApps() (err error) {
+	switch kind, category, _ := strings.Cut(strings.Replace(f.groupBy, "=", ":", 1), ":"); {
+	case f.sheet != "":
+		var notes []string
+		f.options.Sheet, notes, err = wavesheet.Read(f.sheet, f.encoding)
+		f.notes = append(f.notes, notes...)
+	case f.groupBy == "folder":
+		f.options.ByFolder = true
+	case kind == "tag" && category != "":
+		f.options.ByTag, f.groupTag = category, category
+	case f.groupBy != "":
+		err = fmt.Errorf("--group-by is %q: use folder, or tag:CATEGORY as in tag:App", f.groupBy)
+	}
+	return err
+}
+
+// takeFromSource plans within what the source allows, once it has been read.
+func (f *planFlags) takeFromSource(read bool) {
+	limits, defaults := &f.options.Limits, &f.options.Base.Defaults
+	if limits.PerHost > 0 && limits.PerHost != cmp.Or(f.source.MaxDisksPerHost, api.DefaultMaxDisksPerHost) ||
+		limits.PerDatastore > 0 && limits.PerDatastore != cmp.Or(f.source.MaxDisksPerDatastore, api.DefaultMaxDisksPerDatastore) {
+		f.notes = append(f.notes, "Limits on disks belong to the source and are in no wave file: give the same ones to `vmferry source add`.")
+	}
+	limits.PerHost, limits.PerDatastore = cmp.Or(limits.PerHost, f.source.MaxDisksPerHost), cmp.Or(limits.PerDatastore, f.source.MaxDisksPerDatastore)
+	if read && f.source.VDDKImage == "" && defaults.Engine == "" && f.options.Mode != plan.Warm {
+		defaults.Engine = api.EngineDirect
+		f.notes = append(f.notes, "The source has no VDDK image, so every import is planned cold, with engine direct.")
+	}
+}

@@ -1,0 +1,282 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/calendar"
+	"github.com/vmferry/vmferry/internal/schedule"
+	"github.com/vmferry/vmferry/internal/text"
+)
+
+const (
+	horizonYears = 10
+	// refills is how often a wave that has room is offered further units. It bounds
+	// the work for one wave, so that the work for a plan grows only as its waves do.
+	refills = 3
+)
+
+// slot is where a wave may go.
+type slot struct {
+	// earliest is when the wave before has ended. Waves do not overlap, so that each has the hosts to itself.
+	earliest time.Time
+	// window ends at calendar.Forever where none closes.
+	window calendar.Span
+}
+
+func (s slot) closes() bool { return !s.window.End.Equal(calendar.Forever) }
+
+// holds reports whether a unit could fit with nothing beside it.
+func (s slot) holds(u *unit) bool {
+	return u.alone.Window == 0 || !latest(s.window.Start, s.earliest.Add(u.lead())).Add(u.alone.Window).After(s.window.End)
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// pack fills one window after another, and leaves out what fits none.
+func (p *planner) pack(units []*unit) {
+	windows := []calendar.Span{{Start: p.Plan.From, End: calendar.Forever}}
+	if p.Calendar.HasWindows() {
+		windows = p.Calendar.Between(p.Plan.From, p.Plan.From.AddDate(horizonYears, 0, 0))
+	}
+	// longest[i] is the longest of the windows from i on.
+	longest := make([]time.Duration, len(windows)+1)
+	for i, window := range slices.Backward(windows) {
+		longest[i] = max(longest[i+1], window.End.Sub(latest(window.Start, p.Plan.From)))
+	}
+	names, earliest := newWaveNames(p.Base.Name, units), p.Plan.From
+	queue := slices.Clone(units)
+	margin := cmp.Or(p.settings.Margin, api.DefaultRollbackMargin)
+	for i := 0; ; {
+		for i < len(windows) && !earliest.Add(margin).Before(windows[i].End) {
+			i++
+		}
+		if queue = p.weed(queue, longest[i], longest[0]); len(queue) == 0 {
+			return
+		}
+		at, t, skipped := p.place(queue, windows[i:], earliest)
+		if len(t.units) > 0 {
+			for _, u := range t.units {
+				u.placed = true
+			}
+			wave := p.wave(names.next(p, t.units[0].wave), p.startLate(t), at)
+			p.Waves, earliest = append(p.Waves, wave), wave.End
+		} else if !at.closes() {
+			queue[0].leftOut = "The scheduler finds no time for it between the freezes."
+		}
+		i += skipped + one(at.closes())
+	}
+}
+
+// place makes the next wave, in the first of windows. One of the sheet's waves
+// that would be split there skips to a window within a week that takes it whole.
+func (p *planner) place(queue []*unit, windows []calendar.Span, earliest time.Time) (at slot, t trial, skipped int) {
+	if end := slices.IndexFunc(queue, func(u *unit) bool { return u.wave != queue[0].wave }); end >= 0 {
+		queue = queue[:end]
+	}
+	in := func(i int) slot {
+		return slot{earliest, calendar.Span{Start: latest(windows[i].Start, earliest), End: windows[i].End}}
+	}
+	// Sources that are off need no window.
+	if !slices.ContainsFunc(queue, func(u *unit) bool { return u.alone.Window > 0 }) {
+		at = slot{earliest, calendar.Span{Start: earliest, End: calendar.Forever}}
+		return at, p.fill(queue, at), 0
+	}
+	at = in(0)
+	if t = p.fill(queue, at); queue[0].wave == nil || len(t.units) == len(queue) || size(queue) > p.maxVMs(queue[0].wave) {
+		return at, t, 0
+	}
+	for i := 1; i < len(windows) && windows[i].Start.Sub(at.window.Start) < 8*24*time.Hour; i++ {
+		if whole := p.fill(queue, in(i)); len(whole.units) == len(queue) {
+			return in(i), whole, i
+		}
+	}
+	return at, t, 0
+}
+
+func (p *planner) maxVMs(wave *label) int {
+	if wave != nil {
+		return cmp.Or(p.MaxVMs, api.MaxWaveVMs)
+	}
+	return cmp.Or(p.MaxVMs, DefaultMaxVMs)
+}
+
+// weed drops the units that are placed, and leaves out those that no window is left for, with all that follow them.
+func (p *planner) weed(queue []*unit, longestLeft, longest time.Duration) []*unit {
+	return slices.DeleteFunc(queue, func(u *unit) bool {
+		if u.placed || u.leftOut != "" {
+			return true
+		}
+		switch at := slices.IndexFunc(u.after, func(first *unit) bool { return first.leftOut != "" }); {
+		case at >= 0:
+			u.leftOut = fmt.Sprintf("Its app depends on %s, which is left out.", u.after[at].app)
+		case u.alone.Window > longest && longest > 0:
+			u.leftOut = fmt.Sprintf("%s: The cutover of %s needs %s of a window, and the longest has %s. %s", api.CodeNoWindow,
+				u.title(), text.Minutes(u.alone.Window), text.Minutes(longest), u.shortening())
+		case u.alone.Window > longestLeft:
+			u.leftOut = fmt.Sprintf("%s: The cutover of %s needs %s of a window, and no such window is free in the %d years after %s. Add windows, or change --from.",
+				api.CodeNoWindow, u.title(), text.Minutes(u.alone.Window), horizonYears, p.Plan.From.Format(time.DateOnly))
+		}
+		return u.leftOut != ""
+	})
+}
+
+func (u *unit) shortening() string {
+	if slowest := u.member(u.alone.Slowest); !slowest.warm && slowest.running() {
+		return "Add a longer window, or make " + slowest.Name + " fit for a warm import (see --mode warm)."
+	}
+	return "Add a longer window."
+}
+
+func (u *unit) member(ref string) *member {
+	return u.members[slices.IndexFunc(u.members, func(m *member) bool { return m.ref == ref })]
+}
+
+// trial is a simulated wave.
+type trial struct {
+	units    []*unit
+	settings schedule.Settings
+	start    time.Time
+	// usable is the part of the window that is planned.
+	usable calendar.Span
+	line   schedule.Timeline
+}
+
+func (t trial) run(units []*unit) trial {
+	groups := make([]schedule.Group, len(units))
+	for i, u := range units {
+		groups[i] = u.group
+	}
+	t.units, t.line = units, schedule.Simulate(groups, t.settings, t.start)
+	return t
+}
+
+// fits reports whether a unit has moved in time. The first may always run on, since sources that are off need no window.
+func (t trial) fits(i int) bool {
+	times := t.line.Groups[i]
+	return !times.Cutover.End.IsZero() && (i == 0 || !times.Cutover.End.After(t.usable.End))
+}
+
+func size(units []*unit) (vms int) {
+	for _, u := range units {
+		vms += len(u.members)
+	}
+	return vms
+}
+
+// fill returns a wave for a slot. It always has the first unit that can go there, so that none is put off for ever.
+func (p *planner) fill(queue []*unit, at slot) trial {
+	most := p.maxVMs(queue[0].wave)
+	var best trial
+	offered := map[*unit]bool{}
+	for range refills + 1 {
+		units, taken := slices.Clone(best.units), size(best.units)
+		for _, u := range queue {
+			if taken >= most {
+				break
+			}
+			waits := slices.ContainsFunc(u.after, func(first *unit) bool { return !first.placed && !slices.Contains(units, first) })
+			if !offered[u] && !waits && at.holds(u) && (taken == 0 || taken+len(u.members) <= most) {
+				units, taken, offered[u] = append(units, u), taken+len(u.members), true
+			}
+		}
+		if len(units) == len(best.units) {
+			break
+		}
+		if t := p.trim(p.newTrial(units[0], at), units); size(t.units) > size(best.units) {
+			best = t
+		}
+	}
+	return best
+}
+
+func (p *planner) newTrial(first *unit, at slot) trial {
+	t := trial{settings: p.settings, start: at.earliest, usable: at.window}
+	if !at.closes() {
+		t.start = at.window.Start
+		return t
+	}
+	length := at.window.End.Sub(at.window.Start)
+	t.usable.End = at.window.End.Add(-length / 100 * time.Duration(p.ReservePercent))
+	if !(slot{at.earliest, t.usable}).holds(first) {
+		t.usable.End = at.window.End
+	}
+	t.settings.Calendar, _ = calendar.Of(api.Wave{Windows: []api.Window{{From: t.usable.Start.UTC().Format(time.RFC3339), To: t.usable.End.UTC().Format(time.RFC3339)}}})
+	return t
+}
+
+// trim drops units until all that are left fit.
+func (p *planner) trim(t trial, units []*unit) trial {
+	for {
+		t = t.run(units)
+		var kept []*unit
+		switch {
+		case t.fits(0):
+			for i, u := range units {
+				if t.fits(i) {
+					kept = append(kept, u)
+				}
+			}
+		case len(units) == 1:
+			return trial{}
+		default:
+			// The others crowd the first out. Those on its hosts are the likeliest to.
+			kept = slices.DeleteFunc(slices.Clone(units), func(u *unit) bool { return u != units[0] && u.sharesHost(units[0]) })
+			if len(kept) == len(units) {
+				kept = kept[:len(kept)/2]
+			}
+		}
+		if len(kept) == len(units) {
+			return t
+		}
+		units = withoutOrphans(kept)
+	}
+}
+
+func (u *unit) sharesHost(other *unit) bool {
+	return slices.ContainsFunc(u.members, func(a *member) bool {
+		return slices.ContainsFunc(other.members, func(b *member) bool { return a.Host == b.Host })
+	})
+}
+
+// withoutOrphans drops the units that follow one that was dropped.
+func withoutOrphans(units []*unit) (kept []*unit) {
+	for _, u := range units {
+		if !slices.ContainsFunc(u.after, func(first *unit) bool { return !first.placed && !slices.Contains(kept, first) }) {
+			kept = append(kept, u)
+		}
+	}
+	return kept
+}
+
+// startLate moves a wave's start as near to its window as its first copies allow,
+// with the same reserve as the window has. A warm copy holds a snapshot all the while.
+func (p *planner) startLate(t trial) trial {
+	ready := t.start
+	for _, times := range t.line.Groups {
+		if ready = latest(ready, times.Precopies.End); times.Window == 0 && times.Cutover.Start.Before(t.usable.Start) {
+			ready = latest(ready, times.Cutover.End)
+		}
+	}
+	const preflight = 15 * time.Minute
+	lead := ready.Sub(t.start) / time.Duration(100-p.ReservePercent) * 100
+	late := t
+	if late.start = t.usable.Start.Add(-lead - preflight).Truncate(preflight); !late.start.After(t.start) {
+		return t
+	}
+	late = late.run(t.units)
+	for i := range late.units {
+		if !late.fits(i) {
+			return t
+		}
+	}
+	return late
+}
