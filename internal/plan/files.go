@@ -99,7 +99,8 @@ func (w Wave) YAML() ([]byte, error) {
 		}
 	}
 	body, err := wavefile.Write(w.Document, func(vm string) string { return names[vm] })
-	return append([]byte(strings.Join(header, "\n")+"\n"), body...), err
+	// Odd text is in double quotes there, where YAML has JSON's escapes.
+	return []byte(strings.Join(header, "\n") + "\n" + text.JSON(string(body))), err
 }
 
 // Rows returns a header, and a row for each VM, planned or not.

@@ -48,9 +48,13 @@ func Cell(s string) string { return formula.ReplaceAllString(Terminal(s), "$1'$2
 
 // JSON escapes, in an encoded document, the characters that Terminal spells out and that JSON lets through.
 func JSON(document string) string {
+	raw := func(r rune) bool { return r > '~' && steersTerminal(r) }
+	if !strings.ContainsFunc(document, raw) {
+		return document
+	}
 	var out strings.Builder
 	for _, r := range document {
-		if r > '~' && steersTerminal(r) {
+		if raw(r) {
 			fmt.Fprintf(&out, `\u%04x`, r)
 		} else {
 			out.WriteRune(r)
