@@ -85,12 +85,14 @@ type Options struct {
 // Assess judges the VMs that pass the filter, and fails only if none does.
 // The result does not depend on the order of the estate's VMs.
 func Assess(estate machine.Estate, options Options) (Assessment, error) {
-	a := Assessment{VMs: []VM{}, Notes: append([]string{}, estate.Notes...)}
+	var a Assessment
 	keep, err := options.Filter.compile(estate.VMs)
 	if err != nil {
 		return a, err
 	}
-	for _, vm := range named(estate.VMs) {
+	all := named(estate.VMs)
+	a.VMs = all[:0]
+	for _, vm := range all {
 		switch kept := keep(vm.Source); {
 		case !kept:
 			a.Others = append(a.Others, vm)
@@ -107,10 +109,7 @@ func Assess(estate machine.Estate, options Options) (Assessment, error) {
 	if a.Totals.VMs+a.Totals.Templates == 0 && len(estate.VMs) > 0 {
 		return a, errNoneMatchAll
 	}
-	a.Notes = slices.Concat(a.Notes, options.Filter.blindSpots(estate.VMs), gaps(a.VMs))
-	if a.Notes == nil {
-		a.Notes = []string{}
-	}
+	a.Notes = append([]string{}, slices.Concat(estate.Notes, options.Filter.blindSpots(estate.VMs), gaps(a.VMs))...)
 	a.Checklist = checklist(a.VMs)
 	return a, nil
 }

@@ -29,16 +29,17 @@ func scale(b *testing.B, small int, args func(dir string) []string) {
 	var took [2]time.Duration
 	var peak uint64
 	for b.Loop() {
-		for i, command := range commands {
-			runtime.GC() // twice in all, which empties the pools that hold the generator's buffers
+		// The small estate is run more often, so that a stray pause weighs on both alike.
+		for _, i := range []int{0, 0, 0, 1, 0, 0} {
+			runtime.GC() // twice in all, which empties the pools that hold the last run's buffers
 			debug.FreeOSMemory()
 			done, began := make(chan int), time.Now()
-			go func() { done <- Main(b.Context(), command, nil, io.Discard, io.Discard) }()
+			go func() { done <- Main(b.Context(), commands[i], nil, io.Discard, io.Discard) }()
 			peak = max(peak, peakUntil(b, done))
 			took[i] += time.Since(began)
 		}
 	}
-	b.ReportMetric(took[1].Seconds()/took[0].Seconds(), "times")
+	b.ReportMetric(5*took[1].Seconds()/took[0].Seconds(), "times")
 	b.ReportMetric(took[1].Seconds()/float64(b.N), "s/large")
 	b.ReportMetric(float64(peak>>20), "peak-MiB")
 }
