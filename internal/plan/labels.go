@@ -21,15 +21,15 @@ var roles = []string{
 	"lb proxy loadbalancer load-balancer gateway",
 }
 
-var numbered = regexp.MustCompile(`^(?:tier|wave|welle|vague|t|w)?[-_ #]*(\d{1,9})(?:[.,]0+)?\.?$`)
+var numbered = regexp.MustCompile(`^(?:tier|wave|welle|vague|t|w)?[-_ #]*(\d{1,9}(?:[.,]\d+)?(?:e\+?\d\d?)?)\.?$`)
 
 func number(text string) (int, bool) {
 	parts := numbered.FindStringSubmatch(fold(norm.NFKC.String(text)))
 	if parts == nil {
 		return 0, false
 	}
-	n, err := strconv.Atoi(parts[1])
-	return n, err == nil
+	n, err := strconv.ParseFloat(strings.Replace(parts[1], ",", ".", 1), 64)
+	return int(n), err == nil && n < 1e9 && n == math.Trunc(n)
 }
 
 // tierRank puts a VM with no tier last.

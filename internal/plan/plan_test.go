@@ -138,7 +138,7 @@ func TestAVTPMMustBeAcknowledged(t *testing.T) {
 
 func TestTheSheetGivesAppsTiersAndWaves(t *testing.T) {
 	o := options()
-	o.Sheet = rows("p,,,Pilot", "z,,,Wave 10", "WEB,Shop,Frontend,wave 2,auth", "db.corp.example,shop,DB", "id-ldap,auth,1,2.0", "rest")
+	o.Sheet = rows("p,,,Pilot", "z,,,Wave 10", "WEB,Shop,Frontend,wave 2,auth", "db.corp.example,shop,DB", "id-ldap,auth,1,2.0E+00", "rest")
 	p := mustMake(t, o, cold("web", 1), cold("db", 1), cold("ldap", 1), cold("p", 1), cold("z", 1), cold("rest", 1), cold("unlisted", 1))
 	assert.Equal(t, "wave-pilot Mar 6 [p]; wave-02 Mar 13 [ldap db web]; wave-10 Mar 20 [z]; wave-11 Mar 27 [rest]; not unlisted", outline(p))
 	shop := p.Waves[1].Document.Apps[1]

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,6 +20,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
+	"github.com/vmferry/vmferry/internal/madeup"
 	_ "github.com/vmferry/vmferry/internal/seeded"
 	"github.com/vmferry/vmferry/internal/sheet"
 )
@@ -145,6 +147,18 @@ func TestOversizedFilesAreRefusedUnread(t *testing.T) {
 	require.NoError(t, os.Truncate(path, 513<<20))
 	_, err := open(path, "", schema)
 	require.ErrorContains(t, err, "limit of 512 MiB")
+}
+
+func TestALongWorksheetIsRefusedBeforeItIsParsed(t *testing.T) {
+	// It has no header, which parsing would have found first.
+	path := filepath.Join(t.TempDir(), "long.xlsx")
+	require.NoError(t, madeup.Export{"long": slices.Repeat([][]string{{"1"}}, 200)}.WriteWorkbook(path))
+	_, err := open(path, "", schema)
+	require.ErrorContains(t, err, "sheet long has more than the limit of 100 rows")
+}
+
+func TestANoBreakSpaceIsASpace(t *testing.T) {
+	assert.Equal(t, "SLES 16 0 false", read(t, t.TempDir(), "VM\nSLES\u00a016\n"))
 }
 
 func TestAWorkbooksFormatsAndMergesHideNoValue(t *testing.T) {

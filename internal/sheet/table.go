@@ -26,6 +26,8 @@ type Table struct {
 	Rows  []Row
 	// Extra holds the columns that Schema.Extra picked, each named by its header.
 	Extra []*Column
+	// Unread holds the headers of the other columns.
+	Unread []string
 	// Notes say what was skipped or assumed.
 	Notes []string
 
@@ -176,6 +178,11 @@ func (b *builder) placeColumns(titles []string) {
 			b.ordered = append(b.ordered, p)
 		}
 	}
+	for at, title := range titles {
+		if title = clean(title); title != "" && !slices.ContainsFunc(b.ordered, func(p *place) bool { return slices.Contains(p.at, at) }) {
+			t.Unread = append(t.Unread, title)
+		}
+	}
 }
 
 func (b *builder) addRow(number int, cells []string) error {
@@ -184,7 +191,7 @@ func (b *builder) addRow(number int, cells []string) error {
 		return err
 	}
 	if len(t.Rows) >= b.schema.MaxRows {
-		return fmt.Errorf("%s has more than the limit of %s rows: split it by vCenter or cluster", t.Where, humanize.Comma(int64(b.schema.MaxRows)))
+		return b.tooLong()
 	}
 	if err := b.checkWidth(number, cells); err != nil {
 		return err
@@ -209,6 +216,10 @@ func (b *builder) addRow(number int, cells []string) error {
 	}
 	t.Rows = append(t.Rows, row)
 	return nil
+}
+
+func (b *builder) tooLong() error {
+	return fmt.Errorf("%s has more than the limit of %s rows: split it by vCenter or cluster", b.table.Where, humanize.Comma(int64(b.schema.MaxRows)))
 }
 
 // repeatsHeader recognises the header of a second table that was pasted below the first.
@@ -253,11 +264,11 @@ func (b *builder) checkWidth(number int, cells []string) error {
 	return nil
 }
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+var lookalikes = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ")
 
 func clean(cell string) string {
-	if cell = strings.TrimFunc(cell, isSpace); strings.Contains(cell, "\r") {
-		cell = lineEnds.Replace(cell)
+	if cell = strings.TrimFunc(cell, isSpace); strings.Contains(cell, "\r") || strings.Contains(cell, "\u00a0") {
+		cell = lookalikes.Replace(cell)
 	}
 	return norm.NFC.String(cell)
 }

@@ -14,7 +14,11 @@ import (
 const maxPartBytes = 256 << 20
 
 func openWorkbook(path string, data []byte) (*Book, error) {
-	if err := checkArchive(path, data); err != nil {
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return nil, damaged(path, err)
+	}
+	if err := checkArchive(path, archive); err != nil {
 		return nil, err
 	}
 	// Raw values, because a cell's format may round its number or turn it into a date.
@@ -26,6 +30,9 @@ func openWorkbook(path string, data []byte) (*Book, error) {
 	for _, name := range file.GetSheetList() {
 		where := fmt.Sprintf("%s, sheet %s", path, name)
 		book.Sheets = append(book.Sheets, Sheet{Name: name, Where: where, scan: func(schema Schema, b *builder) error {
+			if tooManyRows(archive, name, schema.MaxRows+headerSearch) {
+				return b.tooLong()
+			}
 			return scanWorksheet(file, name, schema, b)
 		}})
 	}
@@ -37,11 +44,7 @@ func damaged(where string, err error) error {
 }
 
 // checkArchive refuses by the sizes that the archive states, which archive/zip then holds it to.
-func checkArchive(path string, data []byte) error {
-	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
-	if err != nil {
-		return damaged(path, err)
-	}
+func checkArchive(path string, archive *zip.Reader) error {
 	var all, held uint64
 	for _, part := range archive.File {
 		size, name := min(part.UncompressedSize64, maxUnpackedBytes+1), strings.ToLower(part.Name)

@@ -64,16 +64,21 @@ func Read(path, encoding string) (rows []plan.Row, notes []string, err error) {
 	if rows == nil {
 		return nil, nil, fmt.Errorf("%s has no VMs below its header: list them, or plan without it", table.Where)
 	}
-	var lacking []string
-	for _, column := range []*sheet.Column{colApp, colTier} {
-		if !table.Has(column) {
-			lacking = append(lacking, column.Names[0])
-		}
+	return rows, append(table.Notes, doubts(table, rows)...), nil
+}
+
+// doubts points out what may mean that an app or an order was missed.
+func doubts(table *sheet.Table, rows []plan.Row) (notes []string) {
+	if unread := table.Unread; unread != nil {
+		notes = append(notes, fmt.Sprintf("%s: these columns were not read: %.300s.", table.Where, strings.Join(unread, ", ")))
 	}
-	if lacking != nil {
-		table.Notes = append(table.Notes, fmt.Sprintf("%s has no column named %s, so its VMs start in no particular order.", table.Where, strings.Join(lacking, " or ")))
+	if !table.Has(colApp) {
+		return append(notes, table.Where+" has no App column, so each VM moves on its own.")
 	}
-	return rows, table.Notes, nil
+	if at := slices.IndexFunc(rows, func(r plan.Row) bool { return r.App == "" && r.Tier != "" }); at >= 0 {
+		notes = append(notes, rows[at].Where+" has a tier and no app. Such a VM moves on its own, so fill in any app that is meant.")
+	}
+	return notes
 }
 
 func pick(path string, sheets []sheet.Sheet) (*sheet.Table, error) {

@@ -31,13 +31,15 @@ func TestTheUsualNamesOfColumns(t *testing.T) {
 		"wave_name,app_name,server_name,server_fqdn,server_tier,dependencies\n1,crm,db,db.example.com,db,a;b;\n,,solo,,,\n",
 		"\ufeffCutover plan\r\n\r\nvmname;Application;Start order;Migration wave;After\r\ndb;crm;db;1;\"a;b\"\r\nsolo;n/a;-;;\r\n",
 	} {
-		assert.Equal(t, "[db  crm db 1 [a b]][solo     []][] <nil>", read(t, saved), saved)
+		assert.Contains(t, read(t, saved), "[db  crm db 1 [a b]][solo     []]", saved)
 	}
 	assert.Regexp(t, `^\[db vm-7 crm`, read(t, "Name,VM ID,App\ndb,vm-7,crm\n"))
-	assert.Regexp(t, `^\[vm-7 vm-7 crm.*no column named Tier`, read(t, "VM ID,App\nvm-7,crm\n"))
+	assert.Regexp(t, `^\[vm-7 vm-7 crm`, read(t, "VM ID,App\nvm-7,crm\n"))
 }
 
-func TestRowsWithoutAVMAreNoted(t *testing.T) {
+func TestWhatIsNotUsedIsNoted(t *testing.T) {
+	assert.Regexp(t, "not read: Anwendung, Owner.*no App column", read(t, "VM,Anwendung,Owner\na,crm,desk\n"))
+	assert.Contains(t, read(t, "VM,App,Tier\na,crm,db\nb,,web\n"), "row 3 has a tier and no app")
 	assert.Regexp(t, "row 3 was skipped: it names no VM.*row 4 was skipped: it is a sum", read(t, "VM,App,Tier\na,crm,1\n,crm,2\nTotal,,3\n"))
 	assert.Contains(t, read(t, "VM,App\n"), "has no VMs below its header")
 }
