@@ -9,6 +9,7 @@ import (
 )
 
 // Commit makes the target the active copy, if the source is still off and unchanged.
+// For a member of an app the app's record decides, and the member's own follows it.
 func (a *Activities) Commit(ctx context.Context, ref Ref) error {
 	return act(ctx, a, ref, forward, func(j *job) error {
 		if j.rec.Committed() {
@@ -17,9 +18,36 @@ func (a *Activities) Commit(ctx context.Context, ref Ref) error {
 		if _, err := j.stoppedVM(ctx); err != nil {
 			return err
 		}
-		return j.update(ctx, func(rec *record.Record) {
-			rec.Active, rec.CommittedAt = api.SideTarget, time.Now().UTC()
-			rec.Log("committed", api.Decision{})
-		})
+		if j.rec.App != nil {
+			if err := j.commitApp(ctx); err != nil {
+				return err
+			}
+		}
+		return j.update(ctx, commit)
+	})
+}
+
+func commit(rec *record.Record) {
+	if !rec.Committed() {
+		rec.Active, rec.CommittedAt = api.SideTarget, time.Now().UTC()
+		rec.Log("committed", api.Decision{})
+	}
+}
+
+// commitApp casts this member's vote. The write that casts the last one commits them all.
+func (j *job) commitApp(ctx context.Context) error {
+	if _, err := j.changeApp(ctx, func(app *record.App, member *record.Member) {
+		member.Reach(record.Checked)
+		if app.Abort == nil && !app.Committed() && len(app.Members) == j.rec.App.Size && len(app.Lacking(record.Checked, nil)) == 0 {
+			app.CommittedAt = time.Now().UTC()
+		}
+	}); err != nil {
+		return err
+	}
+	return j.waitForApp(ctx, deadline{limit: j.Timing.Handoff, code: api.CodeAppFailed, advice: "Look at that VM's import."}, func(app *record.App) (string, error) {
+		if app.Committed() {
+			return "", nil
+		}
+		return pendingMembers(app, record.Checked, nil), j.followApp(ctx, app)
 	})
 }

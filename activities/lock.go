@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/schedule"
 	"github.com/vmferry/vmferry/internal/text"
 )
 
@@ -38,7 +40,15 @@ func (j *job) refuseHeld(ctx context.Context, rec *record.Record) error {
 	} else if abandoned {
 		return api.Errorf(api.CodeImportInProgress, "Import %s of this VM was terminated before it finished, and the source may be off. Run `vmferry recover %s` first.", id, id)
 	}
-	return api.Errorf(api.CodeImportInProgress, "Import %s is already working on this VM. Follow it with `vmferry status %s --watch`.", id, id)
+	return api.Errorf(api.CodeImportInProgress, "Import %s is already working on this VM. Follow it with `vmferry status %s --watch`.", importer(rec), id)
+}
+
+// importer names a record's import, with its wave.
+func importer(rec *record.Record) string {
+	if rec.Wave == "" {
+		return text.Shell(rec.ID)
+	}
+	return text.Shell(rec.ID) + " of wave " + text.Shell(rec.Wave)
 }
 
 // CloseInput is the argument of Close.
@@ -50,7 +60,7 @@ type CloseInput struct {
 	Accepted *api.Decision `json:"accepted,omitempty"`
 }
 
-// Close writes the outcome and lets go of the record and the target's name.
+// Close writes the outcome and lets go of the record, the target's name and any slots.
 func (a *Activities) Close(ctx context.Context, in CloseInput) error {
 	_, err := execute(ctx, a, in.Ref, func(j *job) (none struct{}, err error) {
 		if j.rec, err = a.records().Get(ctx, in.Record); j.rec == nil || !j.rec.HeldBy(j.holder) {
@@ -59,6 +69,8 @@ func (a *Activities) Close(ctx context.Context, in CloseInput) error {
 		if err := a.records().Release(ctx, j.rec); err != nil {
 			return none, err
 		}
+		// If this fails, those who wait take the slots back once the workflow has ended.
+		_ = j.releaseSlots(ctx, math.MaxInt, schedule.Sample{})
 		return none, j.update(ctx, func(rec *record.Record) {
 			if in.Accepted != nil {
 				rec.Log("accepted without passing verification", *in.Accepted)

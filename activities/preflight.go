@@ -36,10 +36,11 @@ func (j *job) resolve(ctx context.Context, in api.VMRef) (Resolved, error) {
 	if err != nil {
 		return Resolved{}, err
 	}
-	return Resolved{
-		Source: api.Source{Name: vm.Name, ID: vm.ID, Path: vm.Path, VCenter: in.Source},
-		Record: record.Name(uuid, vm.ID), Name: naming.Targets(estate)[vm.ID],
-	}, nil
+	return resolved(in.Source, uuid, vm, naming.Targets(estate)), nil
+}
+
+func resolved(source, uuid string, vm machine.Entry, targets map[string]string) Resolved {
+	return Resolved{Source: api.Source{Name: vm.Name, ID: vm.ID, Path: vm.Path, VCenter: source}, Record: record.Name(uuid, vm.ID), Name: targets[vm.ID]}
 }
 
 // PreflightInput is the argument of Preflight.
@@ -47,6 +48,8 @@ type PreflightInput struct {
 	Ref
 	Input api.ImportInput `json:"input"`
 	VM    Resolved        `json:"vm"`
+	Wave  string          `json:"wave,omitempty"`
+	App   *Membership     `json:"app,omitempty"`
 }
 
 // Checked is an import that may go ahead, unless its status says AlreadyImported.
@@ -69,7 +72,7 @@ func (a *Activities) Preflight(ctx context.Context, in PreflightInput) (Checked,
 		if err != nil {
 			return Checked{}, err
 		}
-		if current != nil && current.Holder == nil && current.Active == api.SideTarget {
+		if current != nil && current.Imported() {
 			return j.alreadyImported(ctx, current)
 		}
 		if j.rec = current; current == nil || !current.HeldBy(j.holder) {
@@ -85,12 +88,21 @@ func (j *job) alreadyImported(ctx context.Context, rec *record.Record) (Checked,
 	j.rec = rec
 	status := rec.Status()
 	status.AlreadyImported = true
-	status.Message = "Already imported as " + rec.Target.Namespace + "/" + rec.Target.Name + " by " + rec.ID + ". Nothing was changed."
+	status.Message = "Already imported as " + rec.Target.Namespace + "/" + rec.Target.Name + " by " + importer(rec) + ". Nothing was changed."
 	exists, err := j.target().Exists(ctx)
 	if !exists {
 		status.Message += " That VMInstance has since been deleted: to import the VM again, first run `vmferry rollback` on that import."
 	}
 	return Checked{Status: status}, err
+}
+
+// draft is a record as far as it can be filled in before any check.
+func draft(in api.ImportInput, uuid string, vm Resolved) *record.Record {
+	return &record.Record{
+		Input: in, VCenterUUID: uuid, Active: api.SideSource,
+		VM:     machine.VM{Entry: machine.Entry{ID: vm.Source.ID, Path: vm.Source.Path}},
+		Target: api.Target{Namespace: in.Namespace, Name: cmp.Or(in.Name, vm.Name), StorageClass: in.StorageClass},
+	}
 }
 
 func (j *job) checkAndTake(ctx context.Context, in PreflightInput, current *record.Record) error {
@@ -101,12 +113,9 @@ func (j *job) checkAndTake(ctx context.Context, in PreflightInput, current *reco
 	if err != nil {
 		return err
 	}
-	j.rec = &record.Record{
-		ID: j.holder.WorkflowID, Key: naming.Hash(10, j.holder.Namespace, j.holder.WorkflowID, j.holder.FirstRunID),
-		Holder: &j.holder, Input: in.Input, VCenterUUID: uuid, Active: api.SideSource,
-		VM:     machine.VM{Entry: machine.Entry{ID: in.VM.Source.ID, Path: in.VM.Source.Path}},
-		Target: api.Target{Namespace: in.Input.Namespace, Name: cmp.Or(in.Input.Name, in.VM.Name), StorageClass: in.Input.StorageClass},
-	}
+	j.rec = draft(in.Input, uuid, in.VM)
+	j.rec.ID, j.rec.Key = j.holder.WorkflowID, naming.Hash(10, j.holder.Namespace, j.holder.WorkflowID, j.holder.FirstRunID)
+	j.rec.Holder, j.rec.Wave, j.rec.App = &j.holder, in.Wave, in.App
 	if j.rec.Name() != in.Record {
 		return api.Errorf(api.CodeSourceInvalid, "Source %q was pointed at another vCenter just now. Start the import again.", in.Input.Source)
 	}

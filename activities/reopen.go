@@ -43,9 +43,10 @@ type Reopened struct {
 	Status api.ImportStatus `json:"status"`
 	Input  api.ImportInput  `json:"input"`
 	// Closed is true when nothing is left to do. The record was then not taken.
-	Closed    bool `json:"closed,omitempty"`
-	Committed bool `json:"committed,omitempty"`
-	GoingBack bool `json:"goingBack,omitempty"`
+	Closed    bool        `json:"closed,omitempty"`
+	Committed bool        `json:"committed,omitempty"`
+	GoingBack bool        `json:"goingBack,omitempty"`
+	App       *Membership `json:"app,omitempty"`
 }
 
 // Reopen takes over the record of an import whose workflow has ended. For a
@@ -64,16 +65,37 @@ func (a *Activities) Reopen(ctx context.Context, in ReopenInput) (Reopened, erro
 				return result, err
 			}
 		}
-		result = Reopened{Status: j.rec.Status(), Input: j.rec.Input, Closed: closed, Committed: j.rec.Committed(), GoingBack: j.rec.GoingBack}
+		result = Reopened{Status: j.rec.Status(), Input: j.rec.Input, Closed: closed, Committed: j.rec.Committed(), GoingBack: j.rec.GoingBack, App: j.rec.App}
 		return result, nil
 	})
 }
 
+// mayRollBack refuses a rollback that has no source to go back to, or that would split an app.
+// It reports whether the import's app has committed, which a terminated import may not have noted.
+func (j *job) mayRollBack(ctx context.Context, rollback bool) (appCommitted bool, err error) {
+	switch {
+	case !rollback || j.rec.GoingBack || j.rec.App == nil && !j.rec.Committed():
+		return false, nil
+	case j.rec.App == nil:
+		return false, j.confirmSource(ctx)
+	}
+	app, err := j.records().App(ctx, j.rec.App.Record)
+	switch {
+	case err != nil:
+		return false, err
+	case j.rec.Committed() && !app.Committed():
+		// The app's record is gone, and with it the list of the others.
+		return false, api.Errorf(api.CodeRecordLost, "The record of the import's app, %s/%s, was deleted. Restore it.", j.Namespace, j.rec.App.Record)
+	case app.Committed() && app.Rollback == nil:
+		return false, api.Errorf(api.CodeRefused, "%s moved as part of app %q, which goes back as one. Use %s.", j.rec.VM.Name, app.Name, rollbackCommand(app.WaveID, app.Name))
+	}
+	return app.Committed(), nil
+}
+
 func (j *job) takeOver(ctx context.Context, in ReopenInput) error {
-	if in.Rollback && j.rec.Committed() && !j.rec.GoingBack {
-		if err := j.confirmSource(ctx); err != nil {
-			return err
-		}
+	appCommitted, err := j.mayRollBack(ctx, in.Rollback)
+	if err != nil {
+		return err
 	}
 	key := j.rec.Key
 	next, err := j.records().Swap(ctx, in.Record, func(rec *record.Record) (*record.Record, error) {
@@ -82,6 +104,9 @@ func (j *job) takeOver(ctx context.Context, in ReopenInput) error {
 		}
 		if rec.HeldBy(j.holder) {
 			return rec, nil
+		}
+		if appCommitted {
+			commit(rec)
 		}
 		id := text.Shell(rec.ID)
 		abandoned, err := j.abandoned(ctx, rec.Holder)

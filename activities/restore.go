@@ -14,6 +14,8 @@ import (
 type TurnInput struct {
 	Ref
 	Who api.Decision `json:"who"`
+	// Cause is what an app is told of why its member turned back.
+	Cause api.Code `json:"cause,omitempty"`
 }
 
 // Turned is the result of TurnBack.
@@ -22,22 +24,33 @@ type Turned struct {
 	Held bool `json:"held,omitempty"`
 	// Committed is true when a commit that seemed to fail had landed. The import must then go on.
 	Committed bool `json:"committed,omitempty"`
+	// Abort is why the import's app goes back, and Begun is true if any of its sources may have been stopped.
+	Abort *Abort `json:"abort,omitempty"`
+	Begun bool   `json:"begun,omitempty"`
 }
 
 // TurnBack bars every forward step, unless the import has committed. One
-// compare-and-swap on the record settles which came first.
+// compare-and-swap on the record, or on its app's, settles which came first.
 func (a *Activities) TurnBack(ctx context.Context, in TurnInput) (Turned, error) {
 	return execute(ctx, a, in.Ref, func(j *job) (result Turned, err error) {
 		if j.rec, err = a.records().Get(ctx, in.Record); j.rec == nil || !j.rec.HeldBy(j.holder) {
 			return result, err
 		}
+		app := &record.App{}
+		if j.rec.App != nil {
+			if app, err = j.abortApp(ctx, AbortInput{j.rec.App.Record, Abort{VM: j.rec.VM.Name, Code: in.Cause}}); err != nil {
+				return result, err
+			}
+		}
 		err = j.update(ctx, func(rec *record.Record) {
-			if !rec.Committed() && !rec.GoingBack {
+			if app.Committed() {
+				commit(rec)
+			} else if !rec.Committed() && !rec.GoingBack {
 				rec.GoingBack = true
 				rec.Log("turned back", in.Who)
 			}
 		})
-		return Turned{Held: true, Committed: j.rec.Committed()}, err
+		return Turned{Held: true, Committed: j.rec.Committed(), Abort: app.Abort, Begun: app.Begun}, err
 	})
 }
 
@@ -48,13 +61,25 @@ func (a *Activities) BeginRollback(ctx context.Context, in TurnInput) error {
 		if j.rec.GoingBack {
 			return nil
 		}
-		if err := j.confirmSource(ctx); err != nil {
+		var err error
+		if j.rec.App != nil {
+			err = j.turnApp(ctx, j.rec.App.Record, in.Who)
+		} else {
+			err = j.confirmSource(ctx)
+		}
+		if err != nil {
 			return err
 		}
-		return j.update(ctx, func(rec *record.Record) {
+		return j.markRollback(ctx, in.Who)
+	})
+}
+
+func (j *job) markRollback(ctx context.Context, who api.Decision) error {
+	return j.update(ctx, func(rec *record.Record) {
+		if !rec.GoingBack {
 			rec.GoingBack = true
-			rec.Log("rollback requested", in.Who)
-		})
+			rec.Log("rollback requested", who)
+		}
 	})
 }
 

@@ -1,6 +1,9 @@
 package api
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Phase is where an import stands.
 type Phase string
@@ -88,6 +91,11 @@ type Source struct {
 	Path string `json:"path,omitempty"`
 	// VCenter is the name of the vmferry source that holds the VM.
 	VCenter string `json:"vcenter,omitempty"`
+}
+
+// Is reports whether text is the VM's id, name, path or the end of its path.
+func (s Source) Is(text string) bool {
+	return text == s.ID || text == s.Name || text == s.Path || strings.HasSuffix(s.Path, "/"+text)
 }
 
 // Target is the VMInstance.

@@ -1,4 +1,4 @@
-// Package starter starts, steers and watches imports. It needs only a Temporal client.
+// Package starter starts, steers and watches imports and waves. It needs only a Temporal client.
 //
 // An error that the operator can act on is an *api.Error.
 package starter
@@ -33,11 +33,13 @@ type Client struct{ temporal client.Client }
 // New returns a Client that uses a Temporal client, which the caller closes.
 func New(temporal client.Client) *Client { return &Client{temporal: temporal} }
 
-// Run is one workflow that works on an import.
+// Run is one workflow that works on an import or a wave.
 type Run struct {
 	WorkflowID string
 	// RunID is the first run of the workflow's chain.
 	RunID string
+	// Wave is true of a workflow whose status is an api.WaveStatus.
+	Wave bool
 }
 
 // Resolve finds a VM's id.
@@ -45,18 +47,21 @@ func (c *Client) Resolve(ctx context.Context, ref api.VMRef) (api.Source, error)
 	if failure := ref.Validate(); failure != nil {
 		return api.Source{}, failure
 	}
+	return ask[api.Source](ctx, c, api.WorkflowResolveVM, summary("Find %s in %s", ref.VM, ref.Source), 3*answerTimeout, ref)
+}
+
+// ask runs a workflow that changes nothing, and returns its result.
+func ask[T any](ctx context.Context, c *Client, workflow, summary string, limit time.Duration, input any) (result T, err error) {
 	if err := c.checkWorker(ctx); err != nil {
-		return api.Source{}, err
+		return result, err
 	}
 	run, err := c.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
-		ID: "resolve-" + strings.ToLower(rand.Text()), TaskQueue: api.TaskQueue, WorkflowExecutionTimeout: 3 * answerTimeout,
-		StaticSummary: summary("Find %s in %s", ref.VM, ref.Source),
-	}, api.WorkflowResolveVM, ref)
-	var source api.Source
+		ID: strings.ToLower(workflow + "-" + rand.Text()), TaskQueue: api.TaskQueue, WorkflowExecutionTimeout: limit, StaticSummary: summary,
+	}, workflow, input)
 	if err == nil {
-		err = run.Get(ctx, &source)
+		err = run.Get(ctx, &result)
 	}
-	return source, explain(err)
+	return result, explain(err)
 }
 
 // checkWorker gives a worker that is just starting a few seconds to appear.
@@ -96,7 +101,7 @@ func (c *Client) start(ctx context.Context, id, summary, workflow string, input 
 	if err != nil {
 		return Run{}, fmt.Errorf("start %s: %w", id, err)
 	}
-	return Run{WorkflowID: id, RunID: run.GetRunID()}, nil
+	return Run{WorkflowID: id, RunID: run.GetRunID(), Wave: isWave(workflow)}, nil
 }
 
 // summary fits Temporal's limit, and shows a name as code so that it is not read as Markdown.
@@ -108,13 +113,16 @@ func summary(format, name, place string) string {
 // Decide sends an open import one of the decisions named in package api, such
 // as api.SignalCutover, and returns its answer. A refusal is an *api.Error.
 func (c *Client) Decide(ctx context.Context, run Run, name string, d api.Decision) (api.ImportStatus, error) {
+	return decide[api.ImportStatus](ctx, c, run, name, d)
+}
+
+func decide[T any](ctx context.Context, c *Client, run Run, name string, d api.Decision) (status T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	// Naming the first run keeps a slow request from reaching a later import with the same id.
 	handle, err := c.temporal.UpdateWorkflow(ctx, client.UpdateWorkflowOptions{
 		WorkflowID: run.WorkflowID, FirstExecutionRunID: run.RunID, UpdateName: name, Args: []any{d}, WaitForStage: client.WorkflowUpdateStageCompleted,
 	})
-	var status api.ImportStatus
 	if err == nil {
 		err = handle.Get(ctx, &status)
 	}
@@ -160,11 +168,8 @@ func (c *Client) reopen(ctx context.Context, workflow string, ref api.ImportRef)
 	} else if err := c.checkWorker(ctx); err != nil {
 		return Run{}, err
 	}
-	return c.start(ctx, sequelID(workflow, id), summary(workflow+" %s%s", id, ""), workflow, ref)
+	return c.start(ctx, api.SequelID(workflow, id), summary(workflow+" %s%s", id, ""), workflow, ref)
 }
-
-// sequelID is the id of the Rollback or Recover workflow of an import.
-func sequelID(workflow, id string) string { return strings.ToLower(workflow) + "-" + id }
 
 // explain recovers the code and message that a workflow failed with.
 func explain(err error) error {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -17,12 +16,7 @@ import (
 	"github.com/vmferry/vmferry/api"
 )
 
-const (
-	queryTimeout = 10 * time.Second
-	watchEvery   = 500 * time.Millisecond
-	// patience is how long Watch outlasts a Temporal that does not answer.
-	patience = 5 * time.Minute
-)
+const queryTimeout = 10 * time.Second
 
 type description = workflowservice.DescribeWorkflowExecutionResponse
 
@@ -32,7 +26,11 @@ func open(d *description) bool {
 
 func runOf(d *description) Run {
 	info := d.GetWorkflowExecutionInfo()
-	return Run{WorkflowID: info.GetExecution().GetWorkflowId(), RunID: info.GetFirstRunId()}
+	return Run{WorkflowID: info.GetExecution().GetWorkflowId(), RunID: info.GetFirstRunId(), Wave: isWave(info.GetType().GetName())}
+}
+
+func isWave(workflow string) bool {
+	return workflow == api.WorkflowWave || workflow == api.WorkflowRollbackApp
 }
 
 // describe returns nil for a workflow that Temporal does not know, or that is not vmferry's.
@@ -45,7 +43,7 @@ func (c *Client) describe(ctx context.Context, id, runID string) (*description, 
 		return nil, fmt.Errorf("look up %s: %w", id, err)
 	}
 	switch d.RawResponse.GetWorkflowExecutionInfo().GetType().GetName() {
-	case api.WorkflowImportVM, api.WorkflowRollback, api.WorkflowRecover, api.WorkflowUpload:
+	case api.WorkflowImportVM, api.WorkflowRollback, api.WorkflowRecover, api.WorkflowUpload, api.WorkflowWave, api.WorkflowRollbackApp:
 		return d.RawResponse, nil
 	}
 	return nil, nil
@@ -59,30 +57,36 @@ func (c *Client) find(ctx context.Context, id string) (*description, error) {
 		return latest, err
 	}
 	for _, workflow := range []string{api.WorkflowRecover, api.WorkflowRollback} {
-		sequel, err := c.describe(ctx, sequelID(workflow, id), "")
+		sequel, err := c.describe(ctx, api.SequelID(workflow, id), "")
 		if err != nil {
 			return nil, err
 		}
-		info := sequel.GetWorkflowExecutionInfo()
-		if sequel != nil && info.GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_FAILED &&
-			info.GetStartTime().AsTime().After(latest.GetWorkflowExecutionInfo().GetStartTime().AsTime()) {
+		if sequel != nil && sequel.GetWorkflowExecutionInfo().GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_FAILED && startOf(sequel).After(startOf(latest)) {
 			latest = sequel
 		}
 	}
 	return latest, nil
 }
 
-// Find returns the workflow that has the last word on an import.
+// Find returns a wave, the latest wave of a schedule, or the workflow that has the last word on an import.
 func (c *Client) Find(ctx context.Context, id string) (Run, error) {
 	found, err := c.find(ctx, id)
+	if err == nil && (found == nil || runOf(found).Wave && !open(found)) {
+		// A wave that was started by hand and a schedule's may share a name.
+		if fired := c.lastFired(ctx, id); startOf(fired).After(startOf(found)) {
+			found = fired
+		}
+	}
 	if err == nil && found == nil {
 		err = notFound(id)
 	}
 	return runOf(found), err
 }
 
+func startOf(d *description) time.Time { return d.GetWorkflowExecutionInfo().GetStartTime().AsTime() }
+
 func notFound(id string) error {
-	return api.Errorf(api.CodeImportNotFound, "Temporal has no import %q. List the ones that it has with `vmferry status`.", id)
+	return api.Errorf(api.CodeImportNotFound, "Temporal has no import or wave %q. List the ones that it has with `vmferry status`.", id)
 }
 
 // Status returns a run's status. That of a closed run needs no worker.
@@ -95,9 +99,10 @@ func (c *Client) Status(ctx context.Context, run Run) (api.ImportStatus, error) 
 		return api.ImportStatus{}, notFound(run.WorkflowID)
 	}
 	if !open(d) || runOf(d) != run {
-		return c.outcome(ctx, run)
+		return outcome(ctx, c, run, api.ImportStatus{ID: run.WorkflowID, Phase: api.PhaseFailed, Error: api.Errorf(api.CodeTerminated,
+			"The workflow was terminated or timed out, so nothing was undone and the source may be off. Run `vmferry recover` on the import.")})
 	}
-	status, err := c.query(ctx, run.WorkflowID, d.GetWorkflowExecutionInfo().GetExecution().GetRunId())
+	status, err := query[api.ImportStatus](ctx, c, run.WorkflowID, d.GetWorkflowExecutionInfo().GetExecution().GetRunId())
 	if err != nil {
 		return status, err
 	}
@@ -118,7 +123,7 @@ func (c *Client) Status(ctx context.Context, run Run) (api.ImportStatus, error) 
 	return status, nil
 }
 
-func (c *Client) query(ctx context.Context, id, runID string) (status api.ImportStatus, err error) {
+func query[T any](ctx context.Context, c *Client, id, runID string) (status T, err error) {
 	limited, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	answer, err := c.temporal.QueryWorkflow(limited, id, runID, api.QueryStatus)
@@ -130,11 +135,12 @@ func (c *Client) query(ctx context.Context, id, runID string) (status api.Import
 	if err != nil {
 		return status, fmt.Errorf("query %s: %w", id, err)
 	}
-	return status, answer.Get(&status)
+	err = answer.Get(&status)
+	return status, err
 }
 
-// outcome reads the status that a closed run left in its result or its error.
-func (c *Client) outcome(ctx context.Context, run Run) (status api.ImportStatus, err error) {
+// outcome reads the status that a closed run left in its result or its error. A terminated run leaves none.
+func outcome[T any](ctx context.Context, c *Client, run Run, terminated T) (status T, err error) {
 	err = c.temporal.GetWorkflow(ctx, run.WorkflowID, run.RunID).Get(ctx, &status)
 	if _, closed := errors.AsType[*temporal.WorkflowExecutionError](err); !closed {
 		return status, err
@@ -145,53 +151,23 @@ func (c *Client) outcome(ctx context.Context, run Run) (status api.ImportStatus,
 	if canceled, ok := errors.AsType[*temporal.CanceledError](err); ok && canceled.Details(&status) == nil {
 		return status, nil
 	}
-	return api.ImportStatus{ID: run.WorkflowID, Phase: api.PhaseFailed, Error: api.Errorf(api.CodeTerminated,
-		"The workflow was terminated or timed out, so nothing was undone and the source may be off. Run `vmferry recover` on the import.")}, nil
-}
-
-// Watch calls changed with each new status until the run ends, and returns the
-// last. It outlasts restarts of workers and of Temporal.
-func (c *Client) Watch(ctx context.Context, run Run, changed func(api.ImportStatus)) (api.ImportStatus, error) {
-	last, answered := api.ImportStatus{ID: run.WorkflowID, Phase: api.PhasePreflight}, time.Now()
-	for first := true; ; first = false {
-		status, err := c.Status(ctx, run)
-		_, coded := errors.AsType[*api.Error](err)
-		switch {
-		case ctx.Err() != nil:
-			return last, ctx.Err()
-		case errors.Is(err, ErrNoWorker):
-			status, answered = last, time.Now()
-			status.WaitingFor = "a vmferry worker: none answers"
-		case err == nil:
-			answered = time.Now()
-		case coded || time.Since(answered) > patience:
-			return last, err
-		default:
-			status = last
-			status.WaitingFor = "Temporal to answer"
-		}
-		if first || !reflect.DeepEqual(status, last) {
-			changed(status)
-		}
-		if last = status; status.Phase.Ended() {
-			return status, nil
-		}
-		if err := pause(ctx, watchEvery); err != nil {
-			return last, err
-		}
-	}
+	return terminated, nil
 }
 
 // List returns the ids of the imports that Temporal knows, open ones first and
 // then the latest, up to limit.
 func (c *Client) List(ctx context.Context, limit int) ([]string, error) {
-	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("WorkflowType IN (%q, %q)", api.WorkflowImportVM, api.WorkflowUpload)}
+	return c.list(ctx, fmt.Sprintf("WorkflowType IN (%q, %q)", api.WorkflowImportVM, api.WorkflowUpload), limit)
+}
+
+func (c *Client) list(ctx context.Context, filter string, limit int) ([]string, error) {
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: filter}
 	var ids []string
 	seen := map[string]bool{}
 	for {
 		page, err := c.temporal.ListWorkflow(ctx, request)
 		if err != nil {
-			return nil, fmt.Errorf("list imports: %w", err)
+			return nil, fmt.Errorf("list workflows: %w", err)
 		}
 		for _, execution := range page.GetExecutions() {
 			if id := execution.GetExecution().GetWorkflowId(); !seen[id] && len(ids) < limit {

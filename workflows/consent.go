@@ -1,12 +1,14 @@
 package workflows
 
 import (
+	"cmp"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/schedule"
 )
 
 // errHistoryFull asks for the workflow to continue as new. It is compared by identity.
@@ -18,7 +20,10 @@ const maxHistory = 1000
 // consents reports whether the source may be shut down now.
 func (r *run) consents(ctx workflow.Context) bool {
 	now, approval := workflow.Now(ctx), r.Status.Approval
-	if approval != nil && !approval.Expires.IsZero() && !now.Before(approval.Expires) {
+	if !r.admitted(schedule.Cutover) {
+		return false
+	}
+	if approval != nil && expired(ctx, approval) {
 		r.Status.Approval = nil
 		r.notice(ctx, "The approval expired at %s before the cutover could begin.", api.FormatTime(approval.Expires))
 	}
@@ -35,6 +40,7 @@ func (r *run) awaitConsent(ctx workflow.Context) *api.Error {
 		return nil
 	}
 	r.enter(ctx, api.PhaseAwaitingCutover)
+	r.releaseSlots(ctx, schedule.Sample{})
 	if r.Input.Warm {
 		return r.awaitWarm(ctx)
 	}
@@ -94,16 +100,21 @@ func (r *run) awaitWarm(ctx workflow.Context) *api.Error {
 
 // rest returns when the approval changes or its time comes, at wakeAt if that is set, or when other is ready.
 func (r *run) rest(ctx workflow.Context, wakeAt time.Time, other workflow.Future) *api.Error {
-	approval := r.Status.Approval
+	if r.standDown(ctx) {
+		return nil
+	}
+	approval, changed := r.Status.Approval, r.consentChanges()
 	r.waitFor(ctx, "approval of the cutover")
-	if approval != nil {
+	if r.Member != nil {
+		r.waitFor(ctx, "its wave, "+r.Status.Wave)
+	} else if approval != nil {
 		r.waitFor(ctx, "the approved time, "+api.FormatTime(approval.At))
 		if wakeAt.IsZero() || approval.At.Before(wakeAt) {
 			wakeAt = approval.At
 		}
 	}
 	failure := sleep(ctx, wakeAt, func() bool {
-		return r.Status.Approval != approval || other != nil && other.IsReady() || r.historyFull(ctx)
+		return changed() || other != nil && other.IsReady() || r.historyFull(ctx)
 	})
 	if failure != nil || !r.historyFull(ctx) {
 		return failure
@@ -113,6 +124,41 @@ func (r *run) rest(ctx workflow.Context, wakeAt time.Time, other workflow.Future
 		return canceled()
 	}
 	return errHistoryFull
+}
+
+// consentChanges returns a condition that is true once anything that consents looks at has changed.
+func (r *run) consentChanges() func() bool {
+	type terms struct {
+		approval *api.Approval
+		running  bool
+		member   member
+	}
+	now := func() terms { return terms{r.Status.Approval, r.Running, *cmp.Or(r.Member, &member{})} }
+	before := now()
+	return func() bool { return now() != before }
+}
+
+// whileConsented runs a step that waits, and ends it if consent ends first.
+func (r *run) whileConsented(ctx workflow.Context, s step, argument, result any) (finished bool, failure *api.Error) {
+	if ctx.Err() != nil {
+		return false, canceled()
+	}
+	waiting, stop := workflow.WithCancel(ctx)
+	r.waitFor(ctx, s.waitingFor)
+	future := begin(waiting, r.timing, s, argument)
+	for failure == nil && !future.IsReady() && r.consents(ctx) {
+		changed := r.consentChanges()
+		failure = sleep(ctx, cmp.Or(r.Status.Approval, &api.Approval{}).Expires, func() bool { return future.IsReady() || changed() })
+	}
+	finished = future.IsReady()
+	stop()
+	switch err := future.Get(ctx, result); {
+	case ctx.Err() != nil:
+		return false, canceled()
+	case finished:
+		return err == nil, s.failure(err)
+	}
+	return false, nil
 }
 
 func (r *run) historyFull(ctx workflow.Context) bool {

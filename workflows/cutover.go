@@ -20,7 +20,12 @@ func (r *run) cutOver(ctx workflow.Context) *api.Error {
 		if r.PlanKey == "" {
 			continue
 		}
-		failure := r.recheck(ctx)
+		inHand, failure := r.slotsForCutover(ctx)
+		if inHand && r.PlanKey != "" {
+			failure = r.recheck(ctx)
+		} else if failure == nil {
+			continue
+		}
 		if r.receive(ctx); failure == nil && r.PlanKey != "" && r.consents(ctx) {
 			failure = r.shutDown(ctx)
 		}
@@ -64,28 +69,48 @@ func (r *run) recheck(ctx workflow.Context) *api.Error {
 
 // shutDown leaves the stage at beforeCutover if the source turned out to need an approval that it lacks.
 func (r *run) shutDown(ctx workflow.Context) *api.Error {
+	if r.App != nil {
+		if begun, failure := r.beginApp(ctx); !begun {
+			return failure
+		}
+	}
 	r.stage = cuttingOver
 	r.enter(ctx, api.PhaseCopying)
+	if failure := r.stopInTurn(ctx); failure != nil {
+		return failure
+	}
 	var begun bool
 	if failure := r.do(ctx, stepShutdown, activities.ShutdownInput{Ref: r.Ref, Approval: r.Status.Approval}, &begun); failure != nil {
 		return failure
 	}
-	if !begun {
+	switch {
+	case !begun && r.App != nil:
+		return api.Errorf(api.CodeAppFailed, "When its turn came, the window had closed, or the source was running with no approval to stop it. Start the wave again.")
+	case !begun && r.Member != nil:
+		r.stage, r.Running, r.Status.Approval = beforeCutover, true, nil
+		return nil
+	case !begun:
 		r.stage, r.Running = beforeCutover, true
 		r.spendApproval(ctx)
 		return nil
 	}
-	return r.do(ctx, stepSourceOff, r.Ref, nil)
+	if failure := r.do(ctx, stepSourceOff, r.Ref, nil); failure != nil {
+		return failure
+	}
+	return r.meet(ctx, activities.Stopped)
 }
+
+// appIsDown is true once other members may have been shut down, and count on this one.
+func (r *run) appIsDown() bool { return r.App != nil && r.stage == cuttingOver }
 
 // keepsCopy reports whether a failure on the way to the shutdown should cost a
 // warm import only its approval. Its copy may have taken days.
 func (r *run) keepsCopy(failure *api.Error) bool {
 	switch failure.Code {
-	case api.CodeCanceled, api.CodeTransferFailed, api.CodeTransferCanceled, api.CodeTransferStalled, api.CodeVMNotFound, api.CodeRecordLost:
+	case api.CodeCanceled, api.CodeTransferFailed, api.CodeTransferCanceled, api.CodeTransferStalled, api.CodeVMNotFound, api.CodeRecordLost, api.CodeAppFailed:
 		return false
 	default:
-		return r.Input.Warm
+		return r.Input.Warm && !r.appIsDown()
 	}
 }
 
@@ -108,6 +133,9 @@ func (r *run) resumeSource(ctx workflow.Context) {
 
 // spendApproval keeps an approval from serving a shutdown much later than the one it was given for.
 func (r *run) spendApproval(ctx workflow.Context) {
+	if r.Member != nil {
+		r.Member.Spent = true
+	}
 	if r.Status.Approval != nil {
 		r.Status.Approval = nil
 		r.notice(ctx, "The cutover needs a new approval.")

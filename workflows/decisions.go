@@ -2,50 +2,35 @@ package workflows
 
 import (
 	"encoding/json"
-	"fmt"
 
-	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/text"
 )
 
-// decisions are in the order in which signals that arrive together are taken.
-// Temporal keeps no order between names, so the cautious ones come last and win.
-var decisions = []struct{ name, description string }{
-	{api.SignalCutover, "Approve shutting the source down."},
-	{api.SignalWithdraw, "Take back an approval."},
-	{api.SignalCancel, "Undo the import, before its commit."},
-	{api.SignalRollback, "Go back to the source, after the commit."},
-	{api.SignalAccept, "Keep a target that has not passed verification."},
+var decisions = []decision{
+	{api.SignalCutover, "Approve shutting the source down.", ""},
+	{api.SignalWithdraw, "Take back an approval.", api.SignalWithdraw},
+	{api.SignalCancel, "Undo the import, before its commit.", api.SignalCancel},
+	{api.SignalRollback, "Go back to the source, after the commit.", ""},
+	{api.SignalAccept, "Keep a target that has not passed verification.", ""},
 }
 
-// listen offers each decision as a signal, which any client can send, and as an update, which can say no.
 func (r *run) listen(ctx workflow.Context) error {
-	for _, d := range decisions {
-		r.signals = append(r.signals, workflow.GetSignalChannelWithOptions(ctx, d.name, workflow.SignalChannelOptions{Description: d.description}))
-		err := workflow.SetUpdateHandlerWithOptions(ctx, d.name, func(ctx workflow.Context, payload json.RawMessage) (api.ImportStatus, error) {
-			apply, refusal := r.consider(ctx, d.name, payload)
-			if refusal == nil {
-				apply()
-				r.show(ctx)
-				refusal = r.confirmed(ctx, d.name)
-			}
-			return r.Status, refuse(refusal)
-		}, workflow.UpdateHandlerOptions{Description: d.description, Validator: func(ctx workflow.Context, payload json.RawMessage) error {
-			_, refusal := r.consider(ctx, d.name, payload)
-			return refuse(refusal)
-		}})
-		if err != nil {
-			return err
-		}
-	}
-	workflow.Go(ctx, func(ctx workflow.Context) {
-		for workflow.Await(ctx, r.signaled) == nil {
-			r.receive(ctx)
-		}
-	})
-	return nil
+	r.listenToWave(ctx)
+	return r.inbox.open(ctx, r, decisions)
+}
+
+// receive takes the signals that have arrived. Call it before a step that one of them could forbid.
+func (r *run) receive(ctx workflow.Context) {
+	r.receivePermits()
+	r.inbox.receive(ctx)
+}
+
+func (r *run) answer(ctx workflow.Context, name string) (any, *api.Error) {
+	refusal := r.confirmed(ctx, name)
+	return r.Status, refusal
 }
 
 // confirmed holds back the answer to a rollback until vCenter has confirmed the source, or has not.
@@ -53,7 +38,7 @@ func (r *run) confirmed(ctx workflow.Context, name string) *api.Error {
 	if name != api.SignalRollback {
 		return nil
 	}
-	// If the wait is canceled the rollback stands, and the answer is that it was taken.
+	// Nothing cancels this wait.
 	_ = workflow.Await(ctx, func() bool { return r.stage != committed || r.rollback == nil })
 	if r.rollback != nil {
 		return nil
@@ -61,48 +46,6 @@ func (r *run) confirmed(ctx workflow.Context, name string) *api.Error {
 	return r.rollbackRefusal
 }
 
-func refuse(refusal *api.Error) error {
-	if refusal == nil {
-		return nil
-	}
-	return temporal.NewNonRetryableApplicationError(refusal.Message, string(refusal.Code), nil)
-}
-
-func (r *run) signaled() bool {
-	for _, channel := range r.signals {
-		if channel.Len() > 0 {
-			return true
-		}
-	}
-	return false
-}
-
-// receive takes the signals that have arrived. Call it before a step that one of them could forbid.
-func (r *run) receive(ctx workflow.Context) {
-	for _, channel := range r.signals {
-		for channel.Len() > 0 {
-			var payload json.RawMessage
-			if !channel.ReceiveAsync(&payload) {
-				r.notice(ctx, "A %s signal was ignored, because its payload is not JSON.", channel.Name())
-				continue
-			}
-			apply, refusal := r.consider(ctx, channel.Name(), payload)
-			if refusal != nil && refusal.Code == api.CodeInvalidInput && (channel.Name() == api.SignalCancel || channel.Name() == api.SignalWithdraw) {
-				// A typing mistake must not let a shutdown go ahead.
-				r.notice(ctx, "The payload of a %s signal was ignored. %s", channel.Name(), refusal.Message)
-				apply, refusal = r.consider(ctx, channel.Name(), nil)
-			}
-			if refusal != nil {
-				r.notice(ctx, "A %s signal was ignored. %s", channel.Name(), refusal.Message)
-				continue
-			}
-			apply()
-			r.show(ctx)
-		}
-	}
-}
-
-// consider changes nothing. It returns the change that a decision makes, or why it is refused.
 func (r *run) consider(ctx workflow.Context, name string, payload json.RawMessage) (func(), *api.Error) {
 	var d api.Decision
 	if failure := read(payload, &d); failure != nil {
@@ -110,6 +53,13 @@ func (r *run) consider(ctx workflow.Context, name string, payload json.RawMessag
 	}
 	if name != api.SignalCutover && (d.At != "" || d.Expires != "") {
 		return nil, api.Errorf(api.CodeInvalidInput, "Only cutover takes at and expires.")
+	}
+	if d.App != "" || d.VM != "" {
+		return nil, api.Errorf(api.CodeInvalidInput, "Only a wave takes app and vm.")
+	}
+	if r.Member != nil && name == api.SignalCutover {
+		return nil, api.Errorf(api.CodeRefused, "The import belongs to a wave, which keeps its windows and order. Approve it there: `vmferry approve %s --vm %s`.",
+			text.Shell(r.Status.Wave), r.Member.VM.Source.ID)
 	}
 	switch name {
 	case api.SignalCutover:
@@ -122,8 +72,6 @@ func (r *run) consider(ctx workflow.Context, name string, payload json.RawMessag
 		return r.considerAfterCommit(name, d)
 	}
 }
-
-func noChange() {}
 
 func (r *run) tooLate(advice string) *api.Error {
 	return api.Errorf(api.CodeRefused, "It is too late: the import is at %s.%s", r.Status.Phase, advice)
@@ -143,13 +91,37 @@ func (r *run) considerApproval(ctx workflow.Context, d api.Decision) (func(), *a
 	switch {
 	case failure != nil:
 		return nil, failure
-	case standing == nil || !standing.Expires.IsZero() && !approval.GivenAt.Before(standing.Expires):
+	case standing == nil || expired(ctx, standing):
 		return func() { r.Status.Approval = &approval }, nil
-	// A repeated "expires in 2h" ends later than the first, which stands. An earlier end must not be dropped in silence.
-	case standing.At.Equal(approval.At) && standing.Expires.IsZero() == approval.Expires.IsZero() && !approval.Expires.Before(standing.Expires):
+	case sameTerms(*standing, approval):
 		return noChange, nil
 	}
-	return nil, api.Errorf(api.CodeRefused, "The cutover is already approved, on other terms. Withdraw that approval first.")
+	return nil, errOtherTerms
+}
+
+var errOtherTerms = api.Errorf(api.CodeRefused, "The cutover is already approved, on other terms. Withdraw that approval first.")
+
+// sameTerms is true of a repeated "expires in 2h", which ends later than the first. That one stands,
+// so an earlier end is not the same: it must not be dropped in silence.
+func sameTerms(standing, repeated api.Approval) bool {
+	return standing.At.Equal(repeated.At) && standing.Expires.IsZero() == repeated.Expires.IsZero() && !repeated.Expires.Before(standing.Expires)
+}
+
+func expired(ctx workflow.Context, approval *api.Approval) bool {
+	return !approval.Expires.IsZero() && !workflow.Now(ctx).Before(approval.Expires)
+}
+
+// standingApproval is the one that an input's cutover gives, if any.
+func standingApproval(ctx workflow.Context, cutover, of string) (*api.Approval, *api.Error) {
+	if cutover == "" || cutover == api.CutoverApproval {
+		return nil, nil
+	}
+	decision := api.Decision{Reason: of + " was started with cutover " + cutover}
+	if cutover != api.CutoverAuto {
+		decision.At = cutover
+	}
+	approval, failure := approvalOf(ctx, decision)
+	return &approval, failure
 }
 
 func (r *run) considerWithdrawal(ctx workflow.Context, d api.Decision) (func(), *api.Error) {
@@ -158,6 +130,12 @@ func (r *run) considerWithdrawal(ctx workflow.Context, d api.Decision) (func(), 
 		return nil, r.tooLate(" The shutdown has been requested: use cancel to go back.")
 	case r.stage != beforeCutover:
 		return nil, r.tooLate("")
+	case r.Member != nil:
+		// Its wave holds the approval, and would only pass it on again.
+		return func() {
+			r.Status.Approval, r.Running, r.Member.Spent, r.Member.Told = nil, true, true, rested{}
+			r.notice(ctx, "The approval was withdrawn%s.", attribution(d))
+		}, nil
 	case r.Status.Approval == nil:
 		return noChange, nil
 	}
@@ -202,18 +180,4 @@ func (r *run) considerAfterCommit(name string, d api.Decision) (func(), *api.Err
 		*slot = &d
 		r.interrupt()
 	}, nil
-}
-
-// attribution is " by alice (CHG-1): reason", with whichever parts are given.
-func attribution(d api.Decision) (text string) {
-	if d.By != "" {
-		text += " by " + d.By
-	}
-	if d.Ticket != "" {
-		text += fmt.Sprintf(" (%s)", d.Ticket)
-	}
-	if d.Reason != "" {
-		text += ": " + d.Reason
-	}
-	return text
 }

@@ -93,6 +93,8 @@ func (s *site) effect(name string, input json.RawMessage) any {
 			s.sourceOn, s.wasOn, s.stoppedAt = false, true, append(s.stoppedAt, now)
 		}
 		return true
+	case "ClaimSlots":
+		return activities.Slots{}
 	case "WaitForCopy":
 		return activities.Copied{Done: true}
 	case "HandOffDisks":

@@ -14,7 +14,7 @@ func (r *run) finish(ctx workflow.Context) {
 	r.stage, r.Status.Active, r.Status.Error = committed, api.SideTarget, nil
 	r.enter(ctx, api.PhaseStarting)
 	failure := r.startAndVerify(ctx, nil)
-	for r.rollback != nil || failure != nil && r.accept == nil {
+	for r.rollback != nil || failure != nil && r.accept == nil || !r.appIsUp(ctx) {
 		switch {
 		case r.rollback != nil:
 			refusal := r.beginRollback(ctx)
@@ -24,6 +24,8 @@ func (r *run) finish(ctx workflow.Context) {
 			}
 			r.Input.OnVerifyFailure = api.OnVerifyFailureHold
 			r.notice(ctx, "The rollback was refused, and the target was left as it is. %s", refusal.Error())
+		case failure == nil || r.accept != nil:
+			// It waits for its app again.
 		case failure == errInterrupted:
 			failure = r.startAndVerify(ctx, nil)
 		case failure.Code == api.CodeCanceled:
@@ -82,7 +84,14 @@ func (r *run) startAndVerify(parent workflow.Context, known *api.Error) (failure
 		start.waitingFor = "the error to pass, or a decision"
 		verify.waitingFor = start.waitingFor
 	}
-	if !r.started {
+	if !r.started && r.App != nil {
+		turn := meetings[activities.TurnToStart]
+		if known != nil {
+			turn = turn.with(relentless)
+		}
+		failure = r.do(ctx, turn, activities.MeetInput{Ref: r.Ref, Meeting: activities.TurnToStart}, nil)
+	}
+	if failure == nil && !r.started {
 		if failure = r.do(ctx, start, r.Ref, &r.started); failure == nil && r.started {
 			r.Status.Error = nil
 			r.enter(ctx, api.PhaseVerifying)

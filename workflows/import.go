@@ -9,8 +9,8 @@ import (
 	"github.com/vmferry/vmferry/api"
 )
 
-// importVM is the ImportVM workflow. resume is set only when it continues as new.
-func (w Workflows) importVM(root workflow.Context, input json.RawMessage, resume *state) (api.ImportStatus, error) {
+// importVM is the ImportVM workflow. resume is set only when it continues as new, and member only by a wave.
+func (w Workflows) importVM(root workflow.Context, input json.RawMessage, resume *state, member *member) (api.ImportStatus, error) {
 	// A cancel, ours or Temporal's, ends the steps on forward. Undoing runs on ctx, which nothing ends.
 	ctx, _ := workflow.NewDisconnectedContext(root)
 	r, err := w.newRun(ctx)
@@ -23,6 +23,7 @@ func (w Workflows) importVM(root workflow.Context, input json.RawMessage, resume
 	if resume != nil && workflow.GetInfo(ctx).ContinuedExecutionRunID != "" {
 		r.state, r.held = *resume, true
 	} else {
+		r.join(ctx, member)
 		failure = r.readInput(ctx, input)
 	}
 	if err := r.listen(ctx); err != nil {
@@ -37,6 +38,7 @@ func (w Workflows) importVM(root workflow.Context, input json.RawMessage, resume
 		return r.result()
 	}
 	if failure == nil {
+		r.watchApp(ctx)
 		failure = r.transfer(forward)
 	}
 	if failure == errHistoryFull {
@@ -62,27 +64,25 @@ func (r *run) readInput(ctx workflow.Context, input json.RawMessage) *api.Error 
 	in := r.Input
 	r.Status.Source, r.Status.Target = api.Source{Name: in.VM, VCenter: in.Source}, api.Target{Namespace: in.Namespace, Name: in.Name}
 	r.index(ctx)
-	if in.Cutover == "" || in.Cutover == api.CutoverApproval {
+	if r.Member != nil {
 		return nil
 	}
-	decision := api.Decision{Reason: "the import was started with cutover " + in.Cutover}
-	if in.Cutover != api.CutoverAuto {
-		decision.At = in.Cutover
-	}
-	approval, failure := approvalOf(ctx, decision)
-	r.Status.Approval = &approval
+	var failure *api.Error
+	r.Status.Approval, failure = standingApproval(ctx, in.Cutover, "the import")
 	return failure
 }
 
 func (r *run) preflight(ctx workflow.Context) *api.Error {
 	var vm activities.Resolved
-	if failure := r.do(ctx, stepResolve, api.VMRef{Source: r.Input.Source, VM: r.Input.VM}, &vm); failure != nil {
+	if r.Member != nil {
+		vm = r.Member.VM
+	} else if failure := r.do(ctx, stepResolve, api.VMRef{Source: r.Input.Source, VM: r.Input.VM}, &vm); failure != nil {
 		return failure
 	}
 	// Knowing the record's name arms the undo, before the step that takes it.
 	r.Ref.Record, r.Status.Source = vm.Record, vm.Source
 	var checked activities.Checked
-	if failure := r.do(ctx, stepPreflight, activities.PreflightInput{Ref: r.Ref, Input: r.Input, VM: vm}, &checked); failure != nil {
+	if failure := r.do(ctx, stepPreflight, activities.PreflightInput{Ref: r.Ref, Input: r.Input, VM: vm, Wave: r.Status.Wave, App: r.App}, &checked); failure != nil {
 		return failure
 	}
 	r.learn(checked.Status)
@@ -95,6 +95,10 @@ func (r *run) preflight(ctx workflow.Context) *api.Error {
 
 func (r *run) handOff(ctx workflow.Context) *api.Error {
 	r.enter(ctx, api.PhaseHandingOff)
+	// A warm import has spent its reports, and its final copy was short.
+	if r.Member != nil && r.copied != nil {
+		r.tell(ctx, report{Copied: r.copied})
+	}
 	if failure := r.do(ctx, stepHandOff, r.attemptRef(), nil); failure != nil {
 		return failure
 	}
@@ -103,6 +107,9 @@ func (r *run) handOff(ctx workflow.Context) *api.Error {
 
 // commit is the last moment at which a cancel counts.
 func (r *run) commit(ctx, forward workflow.Context) *api.Error {
+	if failure := r.meet(forward, activities.AllHandedOff); failure != nil {
+		return failure
+	}
 	if r.receive(ctx); forward.Err() != nil {
 		return canceled()
 	}

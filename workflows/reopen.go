@@ -32,6 +32,17 @@ func (w Workflows) reopen(root workflow.Context, input json.RawMessage, rollback
 		return api.ImportStatus{}, err
 	}
 	found, failure := r.takeOver(ctx, input, rollback)
+	if r.held && r.Status.Wave != "" {
+		// The wave may have ended long ago. If not, it must hold back the apps that need this one.
+		if found.GoingBack {
+			r.enter(ctx, api.PhaseRestoring)
+			r.tell(ctx, report{Sequel: true})
+		}
+		defer func() { _ = r.tell(ctx, report{Sequel: true}).Get(ctx, nil) }()
+	}
+	if !found.GoingBack {
+		r.watchApp(ctx)
+	}
 	switch {
 	case failure != nil:
 		r.end(ctx, api.PhaseFailed, failure, "Neither copy was touched.")
@@ -60,5 +71,6 @@ func (r *run) takeOver(ctx workflow.Context, input json.RawMessage, rollback boo
 	}
 	r.learn(found.Status)
 	r.Status.ID, r.Status.Approval, r.Input, r.held = found.Status.ID, found.Status.Approval, found.Input, !found.Closed
+	r.Status.Wave, r.Status.App, r.App = found.Status.Wave, found.Status.App, found.App
 	return found, nil
 }

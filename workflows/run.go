@@ -1,8 +1,6 @@
 package workflows
 
 import (
-	"fmt"
-	"slices"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -12,8 +10,6 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/timing"
 )
-
-const maxNotices = 10
 
 // state is what an import carries into its next run when it continues as new.
 // Its JSON is stored in histories.
@@ -28,6 +24,11 @@ type state struct {
 	Attempt  int    `json:"attempt,omitempty"`
 	PlanKey  string `json:"planKey,omitempty"`
 	Failures int    `json:"failures,omitempty"`
+	// Turn numbers the claims for slots.
+	Turn int `json:"turn,omitempty"`
+	// Member is set if a wave admits the import to its work, and App if it moves with others.
+	Member *member                `json:"member,omitempty"`
+	App    *activities.Membership `json:"app,omitempty"`
 }
 
 // settings are those of the worker's that steer a run, and not only the lengths
@@ -59,9 +60,17 @@ type run struct {
 	held bool
 	// started is true once the target has been told to run.
 	started bool
-	signals []workflow.ReceiveChannel
+	inbox   inbox
+	permits workflow.ReceiveChannel
+	// claimed is true while the ledger may hold a claim of this run's.
+	claimed bool
+	slots   activities.Slots
+	// copied is a precopy that the wave has yet to hear of.
+	copied *copied
 
 	cancel, rollback, accept *api.Decision
+	// appRollback is set once the import's app is known to be going back, after which it has no choice.
+	appRollback *api.Decision
 	// rollbackRefusal says why the last rollback could not begin.
 	rollbackRefusal *api.Error
 	// interrupt ends the waits that a decision has made pointless.
@@ -77,12 +86,16 @@ func (w Workflows) newRun(ctx workflow.Context) (*run, error) {
 		workflow.QueryHandlerOptions{Description: "The import's phase, progress, and what it waits for."}); err != nil {
 		return nil, err
 	}
-	if err := workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Note the worker's settings"}, func(workflow.Context) any {
+	var err error
+	r.settings, err = w.noteSettings(ctx)
+	return r, err
+}
+
+func (w Workflows) noteSettings(ctx workflow.Context) (noted settings, err error) {
+	err = workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Note the worker's settings"}, func(workflow.Context) any {
 		return settings{Searchable: w.SearchAttributes, IdlePlan: w.Timing.IdlePlan}
-	}).Get(&r.settings); err != nil {
-		return nil, err
-	}
-	return r, nil
+	}).Get(&noted)
+	return noted, err
 }
 
 // do runs a step, and shows it in the status meanwhile.
@@ -114,6 +127,10 @@ func (r *run) enter(ctx workflow.Context, phase api.Phase) {
 		r.Status.Phase = phase
 		workflow.GetLogger(ctx).Info("Import phase", "phase", phase)
 		r.index(ctx)
+		// A failure counts against the wave's budget now, and not when it has been undone.
+		if r.Member != nil && r.held && !phase.Ended() && r.Status.Error != nil && r.Status.Error.Code != api.CodeCanceled {
+			r.tell(ctx, report{})
+		}
 	}
 	r.show(ctx)
 }
@@ -124,9 +141,7 @@ func (r *run) waitFor(ctx workflow.Context, what string) {
 }
 
 func (r *run) notice(ctx workflow.Context, format string, args ...any) {
-	notice := api.Notice{At: workflow.Now(ctx).UTC(), Message: fmt.Sprintf(format, args...)}
-	workflow.GetLogger(ctx).Info("Import notice", "message", notice.Message)
-	r.Status.Notices = append(slices.Clone(r.Status.Notices[max(0, len(r.Status.Notices)+1-maxNotices):]), notice)
+	r.Status.Notices = noted(ctx, r.Status.Notices, format, args...)
 	r.show(ctx)
 }
 
@@ -156,12 +171,16 @@ func (r *run) end(ctx workflow.Context, phase api.Phase, cause *api.Error, situa
 
 // result closes the workflow as Completed, Canceled or Failed, with the status attached in each case.
 func (r *run) result() (api.ImportStatus, error) {
-	switch s := r.Status; {
-	case s.Phase == api.PhaseSucceeded:
-		return s, nil
-	case s.Phase == api.PhaseCanceled || s.Error == nil:
-		return s, temporal.NewCanceledError(s)
+	return r.Status, closingError(r.Status.Phase, r.Status.Error, r.Status)
+}
+
+func closingError(phase api.Phase, cause *api.Error, status any) error {
+	switch {
+	case phase == api.PhaseSucceeded:
+		return nil
+	case phase == api.PhaseCanceled || cause == nil:
+		return temporal.NewCanceledError(status)
 	default:
-		return s, temporal.NewNonRetryableApplicationError(s.Error.Message, string(s.Error.Code), nil, s)
+		return temporal.NewNonRetryableApplicationError(cause.Message, string(cause.Code), nil, status)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/schedule"
 )
 
 // maxTransfers bounds the tries at a copy that fails.
@@ -14,9 +15,10 @@ func (r *run) transfer(ctx workflow.Context) *api.Error {
 	for {
 		failure := r.cutOver(ctx)
 		if failure == nil {
-			failure = r.finalCopy(ctx)
+			failure = r.timedFinalCopy(ctx)
 		}
-		if failure == nil || failure.Code != api.CodeTransferFailed {
+		// An app cannot stay down while one member makes its first copy again.
+		if failure == nil || failure.Code != api.CodeTransferFailed || r.Input.Warm && r.appIsDown() {
 			return failure
 		}
 		if r.Failures++; r.Failures == maxTransfers {
@@ -38,6 +40,18 @@ func (r *run) transfer(ctx workflow.Context) *api.Error {
 	}
 }
 
+func (r *run) timedFinalCopy(ctx workflow.Context) *api.Error {
+	began := workflow.Now(ctx)
+	failure := r.finalCopy(ctx)
+	if failure == nil && r.Input.Warm {
+		r.copied = nil
+		r.releaseSlots(ctx, schedule.Sample{})
+	} else if failure == nil {
+		r.copied = r.endWholeCopy(ctx, began)
+	}
+	return failure
+}
+
 // prepare makes sure of a validated Plan and, for a warm import, a first copy.
 func (r *run) prepare(ctx workflow.Context) *api.Error {
 	if r.PlanKey != "" {
@@ -46,12 +60,27 @@ func (r *run) prepare(ctx workflow.Context) *api.Error {
 	if r.stage == beforeCutover {
 		r.enter(ctx, api.PhasePreparing)
 	}
-	if failure := r.plan(ctx); failure != nil || !r.Input.Warm {
-		return failure
+	if r.Input.Warm {
+		return r.precopy(ctx)
+	}
+	return r.plan(ctx)
+}
+
+// precopy holds slots only until the first copy is done. Forklift's refreshes are outside our limits.
+func (r *run) precopy(ctx workflow.Context) *api.Error {
+	for _, step := range []func(workflow.Context) *api.Error{r.awaitAdmission, r.slotsForPrecopy, r.plan} {
+		if failure := step(ctx); failure != nil {
+			return failure
+		}
 	}
 	r.enter(ctx, api.PhasePrecopying)
+	began := workflow.Now(ctx)
 	if failure := r.do(ctx, stepPrecopy, r.attemptRef(), nil); failure != nil {
 		return failure
 	}
-	return r.followCopy(ctx, true)
+	if failure := r.followCopy(ctx, true); failure != nil {
+		return failure
+	}
+	r.copied = r.endWholeCopy(ctx, began)
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/schedule"
 )
 
 const (
@@ -27,7 +28,7 @@ func (r *run) undo(ctx workflow.Context, cause *api.Error) bool {
 	}
 	r.stage = goingBack
 	var turned activities.Turned
-	switch turn := (activities.TurnInput{Ref: r.Ref, Who: who}); {
+	switch turn := (activities.TurnInput{Ref: r.Ref, Who: who, Cause: cause.Code}); {
 	case r.held:
 		r.Status.Error = cause
 		r.enter(ctx, api.PhaseRestoring)
@@ -44,9 +45,18 @@ func (r *run) undo(ctx workflow.Context, cause *api.Error) bool {
 		r.end(ctx, outcome, cause, nothingChanged)
 		return true
 	}
+	if turned.Abort != nil && cause.Code == api.CodeCanceled && r.cancel == nil {
+		outcome, cause = blame(r.App.Name, turned.Abort.VM, turned.Abort.Code)
+		r.Status.Error = cause
+	}
 	unstopped := r.do(ctx, stepStopTransfer, r.Ref, nil)
-	var restored activities.Restored
-	r.insist(ctx, stepRestore, r.Ref, &restored, sourceMayBeOff)
+	r.releaseSlots(ctx, schedule.Sample{})
+	// A guest that would not stop is still running, and is watched for a while. The later tiers need not wait for that.
+	if turned.Begun && cause.Code == api.CodeShutdownFailed {
+		r.meetOrGoOn(ctx, activities.RunningAgain)
+		turned.Begun = false
+	}
+	restored := r.restore(ctx, turned.Begun, sourceMayBeOff)
 	situation := describeSource(restored) + " The target never ran."
 	r.insist(ctx, stepDeleteTransfer, r.Ref, nil, situation)
 	if unstopped != nil {
@@ -56,6 +66,18 @@ func (r *run) undo(ctx workflow.Context, cause *api.Error) bool {
 	r.insist(ctx, stepDeleteTarget, r.Ref, nil, situation)
 	r.end(ctx, outcome, cause, describeSource(restored)+" Everything that the import made has been removed.")
 	return true
+}
+
+// restore puts the source's power back, inTurn with its app's other tiers or at once.
+func (r *run) restore(ctx workflow.Context, inTurn bool, situation string) (restored activities.Restored) {
+	if inTurn {
+		r.meetOrGoOn(ctx, activities.TurnToRestore)
+	}
+	r.insist(ctx, stepRestore, r.Ref, &restored, situation)
+	if inTurn {
+		r.meetOrGoOn(ctx, activities.RunningAgain)
+	}
+	return restored
 }
 
 func describeSource(restored activities.Restored) string {
@@ -70,7 +92,11 @@ func describeSource(restored activities.Restored) string {
 }
 
 func (r *run) beginRollback(ctx workflow.Context) *api.Error {
-	if r.rollbackRefusal = r.do(ctx, stepBeginRollback, activities.TurnInput{Ref: r.Ref, Who: *r.rollback}, nil); r.rollbackRefusal != nil {
+	in := activities.TurnInput{Ref: r.Ref, Who: *r.rollback}
+	if r.rollbackRefusal = r.do(ctx, stepBeginRollback, in, nil); r.rollbackRefusal != nil && r.appRollback != nil {
+		r.insist(ctx, stepBeginRollback, in, nil, "Its app is going back, and its target has not been halted yet.")
+		r.rollbackRefusal = nil
+	} else if r.rollbackRefusal != nil {
 		r.rollback = nil
 	}
 	return r.rollbackRefusal
@@ -84,10 +110,14 @@ func (r *run) rollBack(ctx workflow.Context, cause *api.Error) {
 	}
 	r.stage, r.Status.Error = goingBack, cause
 	r.enter(ctx, api.PhaseRestoring)
+	r.meetOrGoOn(ctx, activities.TurnToHalt)
 	r.insist(ctx, stepHaltTarget, r.Ref, nil, "The target may be running, so the source stays off.")
 	r.Status.Active, r.Status.Target.Node, r.Status.Target.Addresses = api.SideSource, "", nil
-	var restored activities.Restored
-	r.insist(ctx, stepRestore, r.Ref, &restored, "The target is halted, and the source may be off.")
+	if r.App != nil {
+		r.insist(ctx, meetings[activities.AllHalted], activities.MeetInput{Ref: r.Ref, Meeting: activities.AllHalted}, nil,
+			"The target is halted. Part of the app may still run on its targets, so the source stays off.")
+	}
+	restored := r.restore(ctx, true, "The target is halted, and the source may be off.")
 	situation := fmt.Sprintf("Rolled back. %s VMInstance %s/%s is halted and its disks are kept: writes made since the cutover are only there. "+
 		"To import the VM again, choose another name, or delete that VMInstance and its VMDisks first.",
 		describeSource(restored), r.Status.Target.Namespace, r.Status.Target.Name)

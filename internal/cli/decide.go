@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/user"
@@ -13,7 +14,7 @@ import (
 	"github.com/vmferry/vmferry/starter"
 )
 
-// verb is the flags of a command that decides something about an import.
+// verb is the flags of a command that decides something about an import or a wave.
 type verb struct {
 	api.Decision
 	yes, detach bool
@@ -26,6 +27,10 @@ func (a *app) verb(v *verb, use, short string, run func(ctx context.Context, c *
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if me, err := user.Current(); err == nil && !cmd.Flags().Changed("by") {
 				v.By = me.Username
+			}
+			// An unset shell variable must not widen a decision to the whole wave.
+			if cmd.Flags().Changed("app") && v.App == "" || cmd.Flags().Changed("vm") && v.VM == "" {
+				return usagef("--app or --vm is empty: name one, or leave it out to mean the whole wave")
 			}
 			if _, failure := v.Approval(time.Now()); failure != nil {
 				return failure
@@ -43,7 +48,7 @@ func (a *app) verb(v *verb, use, short string, run func(ctx context.Context, c *
 
 // controlCommands are those that watch and steer.
 func (a *app) controlCommands() []*cobra.Command {
-	return append(a.decisionCommands(), a.statusCommand())
+	return append(a.decisionCommands(), a.statusCommand(), a.waveCommand())
 }
 
 func (a *app) decisionCommands() []*cobra.Command {
@@ -54,6 +59,12 @@ func (a *app) decisionCommands() []*cobra.Command {
 			run, err := c.Find(ctx, id)
 			if err != nil {
 				return a.refuse(api.ImportStatus{ID: id}, err)
+			}
+			if run.Wave {
+				return a.decideWave(ctx, c, run, v, name, question)
+			}
+			if v.App+v.VM != "" || name == api.SignalPause || name == api.SignalResume || name == api.SignalDefer {
+				return usagef("%s is an import, and only a wave takes pause, resume, defer, --app and --vm", id)
 			}
 			before, err := c.Status(ctx, run)
 			switch {
@@ -81,7 +92,7 @@ func (a *app) decisionCommands() []*cobra.Command {
 	approve.Flags().StringVar(&v.At, "at", "", "not before this `time`, with an offset or zone: \"2027-03-06 22:00 Europe/Berlin\"")
 	approve.Flags().StringVar(&v.Expires, "expires", "", "not after this `time`, or this long after --at or now")
 	withdraw := a.verb(v, "withdraw ID", "Take back an approval", decide(api.SignalWithdraw, "", ""))
-	cancel := a.verb(v, "cancel ID", "Undo an import that has not committed, and restore the source",
+	cancel := a.verb(v, "cancel ID", "Undo an import or a wave before its commit, and restore the sources",
 		decide(api.SignalCancel, "Discard the copy of %s and restore it?", api.PhaseCanceled))
 	accept := a.verb(v, "accept ID", "Keep a target that has not passed verification",
 		decide(api.SignalAccept, "Keep the unverified target of %s?", api.PhaseSucceeded))
@@ -90,6 +101,14 @@ func (a *app) decisionCommands() []*cobra.Command {
 		if !v.yes && !isTerminal(a.in) {
 			return usagef("a rollback halts the target: confirm it with --yes")
 		}
+		if v.App != "" {
+			return a.rollBackApp(ctx, c, id, v)
+		}
+		if run, err := c.Find(ctx, id); err == nil && run.Wave && v.source == "" {
+			return a.rollBackWave(ctx, c, run, v)
+		} else if v.VM != "" {
+			return cmp.Or(err, usagef("%s is an import, and only a wave takes --vm", id))
+		}
 		return a.reopen(ctx, c, v, id, c.Rollback, "Halt the target of %s and go back to the source?", endsAs(api.PhaseRolledBack))
 	})
 	recovery := a.verb(v, "recover ID", "Finish or undo an import whose workflow was terminated", func(ctx context.Context, c *starter.Client, id string) error {
@@ -97,13 +116,21 @@ func (a *app) decisionCommands() []*cobra.Command {
 			// Undoing is a success of the recovery, though a failure of the import.
 			func(s api.ImportStatus) bool { return s.Error == nil || s.Active != "" })
 	})
+	pause := a.verb(v, "pause WAVE", "Stop a wave's admissions; cutovers that have begun go on", decide(api.SignalPause, "", ""))
+	resume := a.verb(v, "resume WAVE", "End a pause or a deferral, and renew a spent failure budget", decide(api.SignalResume, "", ""))
+	postpone := a.verb(v, "defer WAVE", "Put cutovers off until the window after the open or next one", decide(api.SignalDefer, "", ""))
+	postpone.Flags().StringVar(&v.At, "at", "", "until this `time` instead, with an offset or zone")
+	for _, cmd := range []*cobra.Command{approve, withdraw, cancel, accept, rollback, pause, resume, postpone} {
+		cmd.Flags().StringVar(&v.App, "app", "", "only this app of a wave")
+		cmd.Flags().StringVar(&v.VM, "vm", "", "only this VM of a wave")
+	}
 	for _, cmd := range []*cobra.Command{cancel, accept, rollback, recovery} {
 		cmd.Flags().BoolVar(&v.detach, "detach", false, "do not wait for the end")
 	}
 	for _, cmd := range []*cobra.Command{rollback, recovery} {
 		cmd.Flags().StringVar(&v.source, "source", "", "read ID as a VM of this source")
 	}
-	return []*cobra.Command{approve, withdraw, cancel, accept, rollback, recovery}
+	return []*cobra.Command{approve, withdraw, cancel, accept, rollback, recovery, pause, resume, postpone}
 }
 
 // reopen runs a rollback or a recovery.

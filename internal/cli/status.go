@@ -8,11 +8,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/present"
 	"github.com/vmferry/vmferry/starter"
 )
 
 const (
 	defaultListLimit = 100
+	listedWaves      = 20
 	parallelQueries  = 16
 )
 
@@ -20,10 +22,10 @@ func (a *app) statusCommand() *cobra.Command {
 	var watch bool
 	var limit int
 	cmd := &cobra.Command{
-		Use: "status [ID]", Short: "Show one import, or list them", Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeID,
+		Use: "status [ID]", Short: "Show one import or wave, or list them", Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeID,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if watch && len(args) == 0 {
-				return usagef("--watch needs the id of an import")
+				return usagef("--watch needs the id of an import or a wave")
 			}
 			if limit < 1 {
 				return usagef("--limit must be at least 1")
@@ -37,6 +39,9 @@ func (a *app) statusCommand() *cobra.Command {
 				if err != nil {
 					return a.refuse(api.ImportStatus{ID: args[0]}, err)
 				}
+				if run.Wave {
+					return a.showWave(ctx, c, run, watch)
+				}
 				if watch {
 					return a.follow(ctx, c, run, endsAs(api.PhaseSucceeded))
 				}
@@ -48,10 +53,38 @@ func (a *app) statusCommand() *cobra.Command {
 			})
 		},
 	}
-	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "follow the import to its end, and exit with 1 unless it succeeds")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "follow it to its end, and exit with 1 unless it succeeds")
 	cmd.Flags().IntVar(&limit, "limit", defaultListLimit, "how many imports to list")
 	a.outputFlag(cmd)
 	return cmd
+}
+
+func (a *app) showWave(ctx context.Context, c *starter.Client, run starter.Run, watch bool) error {
+	if watch {
+		return a.followWave(ctx, c, run, nil, api.PhaseSucceeded)
+	}
+	status, err := c.WaveStatus(ctx, run)
+	if err != nil {
+		return err
+	}
+	return a.printWave(status)
+}
+
+// statuses reads several at once.
+func statuses[T any](ctx context.Context, c *starter.Client, ids []string, read func(context.Context, starter.Run) (T, error)) ([]T, error) {
+	all := make([]T, len(ids))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelQueries)
+	for i, id := range ids {
+		group.Go(func() error {
+			run, err := c.Find(ctx, id)
+			if err == nil {
+				all[i], err = read(ctx, run)
+			}
+			return err
+		})
+	}
+	return all, group.Wait()
 }
 
 func (a *app) list(ctx context.Context, c *starter.Client, limit int) error {
@@ -63,28 +96,34 @@ func (a *app) list(ctx context.Context, c *starter.Client, limit int) error {
 		ids = ids[:limit]
 		a.say("Showing %d imports. Raise --limit for more.", limit)
 	}
-	statuses := make([]api.ImportStatus, len(ids))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelQueries)
-	for i, id := range ids {
-		group.Go(func() error {
-			run, err := c.Find(ctx, id)
-			if err == nil {
-				statuses[i], err = c.Status(ctx, run)
-			}
-			return err
-		})
+	imports, err := statuses(ctx, c, ids, c.Status)
+	if err != nil {
+		return err
 	}
-	if err := group.Wait(); err != nil {
+	if ids, err = c.ListWaves(ctx, min(limit, listedWaves)); err != nil {
+		return err
+	}
+	waves, err := statuses(ctx, c, ids, c.WaveStatus)
+	if err != nil {
 		return err
 	}
 	if a.json() {
 		return a.printJSON(struct {
 			Imports []api.ImportStatus `json:"imports"`
-		}{statuses})
+			Waves   []api.WaveStatus   `json:"waves"`
+		}{imports, waves})
+	}
+	if len(waves) > 0 {
+		rows := [][]string{{"WAVE", "PHASE", "TOTALS"}}
+		for _, s := range waves {
+			rows = append(rows, []string{s.ID, string(s.Phase), present.Totals(s.Totals)})
+		}
+		if err := a.printTable(append(rows, nil)); err != nil {
+			return err
+		}
 	}
 	rows := [][]string{{"ID", "VM", "TARGET", "PHASE", "COPIED", "DETAIL"}}
-	for _, s := range statuses {
+	for _, s := range imports {
 		copied, detail := "-", s.WaitingFor
 		if s.Progress != nil {
 			copied = fmt.Sprintf("%d%%", s.Progress.Percent)

@@ -125,6 +125,9 @@ func (r *Record) Succeed(previous *Record) {
 // Committed reports whether the target has ever been the active copy.
 func (r *Record) Committed() bool { return !r.CommittedAt.IsZero() }
 
+// Imported reports whether the VM has moved, and no workflow works on it.
+func (r *Record) Imported() bool { return r.Holder == nil && r.Active == api.SideTarget }
+
 // HeldBy reports whether holder has the lock.
 func (r *Record) HeldBy(holder Holder) bool { return r.Holder != nil && *r.Holder == holder }
 

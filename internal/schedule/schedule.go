@@ -39,9 +39,11 @@ type Group struct {
 
 // Limits bound what is in flight. Zero means the default.
 type Limits struct {
-	Concurrent, PerHost, PerDatastore int
+	Concurrent   int `json:"concurrent,omitempty"`
+	PerHost      int `json:"perHost,omitempty"`
+	PerDatastore int `json:"perDatastore,omitempty"`
 	// Quotas holds the room for each resource of VM.Scratch.
-	Quotas []Use
+	Quotas []Use `json:"quotas,omitempty"`
 }
 
 // Settings are a wave's.
@@ -163,6 +165,15 @@ func (s *Scheduler) order() {
 				s.ordered = append(s.ordered, next)
 			}
 		}
+	}
+}
+
+// SetDiskLimits changes the source's limits.
+func (s *Scheduler) SetDiskLimits(perHost, perDatastore int) {
+	s.settings.Limits.PerHost, s.settings.Limits.PerDatastore = perHost, perDatastore
+	s.settings.Limits = s.settings.Limits.withDefaults()
+	for i := range s.pool.stocks {
+		s.pool.stocks[i].limit = s.settings.Limits.of(s.pool.stocks[i].Resource)
 	}
 }
 

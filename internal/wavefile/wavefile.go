@@ -3,6 +3,7 @@ package wavefile
 
 import (
 	"cmp"
+	_ "embed"
 	"fmt"
 	"reflect"
 	"slices"
@@ -13,6 +14,11 @@ import (
 
 // MaxBytes is the size limit of a wave file.
 const MaxBytes = 1 << 20
+
+// Schema is the JSON Schema of a wave.
+//
+//go:embed wave.schema.json
+var Schema []byte
 
 // File is a wave, and where each of its values was written.
 type File struct {

@@ -1,0 +1,76 @@
+package activities
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/vmferry/vmferry/api"
+)
+
+// NewsInput is the argument of WaitForNews.
+type NewsInput struct {
+	// Every is how long to wait before each look.
+	Every time.Duration `json:"every"`
+}
+
+// News is the imports of a wave whose entries in its status are out of date.
+type News struct {
+	Entries []NewsEntry `json:"entries,omitempty"`
+}
+
+// NewsEntry is an import's status, and the phase that the wave had for it when that was read.
+type NewsEntry struct {
+	Was api.Phase        `json:"was"`
+	Now api.ImportStatus `json:"now"`
+}
+
+// WaitForNews asks a wave's working imports how they stand, until one has changed or none works.
+// Asking the wave itself which those are keeps the list out of its history.
+func (a *Activities) WaitForNews(ctx context.Context, in NewsInput) (News, error) {
+	return execute(ctx, a, Ref{}, func(j *job) (news News, err error) {
+		for news.Entries == nil {
+			select {
+			case <-ctx.Done():
+				return news, ctx.Err()
+			case <-time.After(in.Every):
+			}
+			var wave api.WaveStatus
+			if err := query(ctx, j.holder.WorkflowID, &wave); err != nil {
+				return news, err
+			}
+			working := slices.DeleteFunc(wave.Imports, func(s api.ImportStatus) bool { return !s.Admitted })
+			if len(working) == 0 {
+				break
+			}
+			found := make([]NewsEntry, len(working))
+			var group errgroup.Group
+			group.SetLimit(parallelChecks)
+			for i, entry := range working {
+				group.Go(func() error {
+					// One that does not answer has not started yet, or will be asked again.
+					var own api.ImportStatus
+					if query(ctx, entry.ID, &own) == nil && own.Wave == wave.ID && !own.Phase.Ended() && !reflect.DeepEqual(entry, entry.Following(own)) {
+						found[i] = NewsEntry{entry.Phase, api.ImportStatus{ID: entry.ID}.Following(own)}
+					}
+					return nil
+				})
+			}
+			_ = group.Wait()
+			news.Entries = append(news.Entries, slices.DeleteFunc(found, func(e NewsEntry) bool { return e.Was == "" })...)
+		}
+		return news, nil
+	})
+}
+
+func query(ctx context.Context, id string, into any) error {
+	answer, err := activity.GetClient(ctx).QueryWorkflow(ctx, id, "", api.QueryStatus)
+	if err != nil {
+		return err
+	}
+	return answer.Get(into)
+}

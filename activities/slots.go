@@ -1,0 +1,171 @@
+package activities
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/vmferry/vmferry/internal/machine"
+	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/schedule"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+// maxClaims keeps a ledger well within a ConfigMap's size. Imports beyond it wait for a place in the queue.
+const maxClaims = 1000
+
+// SlotsInput is the argument of the activities that take slots.
+type SlotsInput struct {
+	Ref
+	// Turn counts the import's claims.
+	Turn int `json:"turn"`
+	// Round, if set, joins the claim to those that the app's other members make in that round.
+	Round int `json:"round,omitempty"`
+	// Patience ends WaitForSlots without them. The claim keeps its place.
+	Patience time.Duration `json:"patience,omitempty"`
+}
+
+// Slots is how a claim stands.
+type Slots struct {
+	// Pending is empty once the slots are in hand.
+	Pending string `json:"pending,omitempty"`
+	// Largest is the size of the VM's largest disk.
+	Largest int64 `json:"largest,omitempty"`
+	// PerHost and PerDatastore are the source's limits.
+	PerHost      int `json:"perHost,omitempty"`
+	PerDatastore int `json:"perDatastore,omitempty"`
+}
+
+func load(vm machine.VM) schedule.VM {
+	load := schedule.VM{ID: vm.ID, Host: vm.Host, Running: vm.Power == machine.PoweredOn}
+	for _, disk := range vm.Disks {
+		load.Disks = append(load.Disks, schedule.Disk{Datastore: disk.Datastore, Bytes: disk.Bytes})
+	}
+	return load
+}
+
+// ClaimSlots asks for a slot for each disk, on the VM's host and on its datastore, and does not wait.
+func (a *Activities) ClaimSlots(ctx context.Context, in SlotsInput) (Slots, error) {
+	return onRecord(ctx, a, in.Ref, forward, func(j *job) (Slots, error) { return j.claimSlots(ctx, in) })
+}
+
+// claimSlots reads the VM and the limits afresh: DRS moves VMs, and people raise limits in the night.
+func (j *job) claimSlots(ctx context.Context, in SlotsInput) (Slots, error) {
+	live, err := j.liveVM(ctx)
+	if err != nil {
+		return Slots{}, err
+	}
+	want := schedule.Claim{Import: j.rec.Key, Slots: load(live).Slots(), PerHost: j.source.MaxDisksPerHost, PerDatastore: j.source.MaxDisksPerDatastore}
+	if in.Round > 0 {
+		want.Together, want.Size = fmt.Sprint(j.rec.App.Record, "/", in.Round), j.rec.App.Size
+	}
+	ledger, err := j.records().SwapLedger(ctx, j.rec.VCenterUUID, func(l *record.Ledger) {
+		l.Drop(func(c *record.Claim) bool { return c.Import == want.Import && c.Turn < in.Turn })
+		switch claim := l.Claim(want.Import); {
+		case claim == nil && (len(l.Claims) < maxClaims || in.Round > 0):
+			l.Claims = append(l.Claims, &record.Claim{Claim: want, Holder: j.holder, Turn: in.Turn})
+		// An app's slots were granted together, and one member cannot queue again alone.
+		case claim != nil && claim.Turn == in.Turn && (!claim.Granted || in.Round == 0 && !slices.Equal(claim.Slots, want.Slots)):
+			claim.Claim = want
+		}
+	})
+	if err != nil {
+		return Slots{}, err
+	}
+	return Slots{Pending: j.slotsPending(ctx, ledger), Largest: load(live).Largest(), PerHost: want.PerHost, PerDatastore: want.PerDatastore}, nil
+}
+
+func (j *job) slotsPending(ctx context.Context, ledger *record.Ledger) string {
+	claim := ledger.Claim(j.rec.Key)
+	switch {
+	case claim == nil:
+		return "a place in the queue for slots"
+	case claim.Granted:
+		return ""
+	case claim.Lacking.Name == "":
+		return "the other VMs of its app to be ready"
+	}
+	var names map[string]string
+	if vcenter, err := j.vcenter(ctx); err == nil {
+		names, _ = vcenter.PlaceNames(ctx) // the id will do
+	}
+	return fmt.Sprintf("free slots on %s %s", claim.Lacking.Kind, cmp.Or(names[claim.Lacking.Name], claim.Lacking.Name))
+}
+
+// WaitForSlots waits until a claim is granted. Meanwhile it takes back the slots of imports that have died.
+func (a *Activities) WaitForSlots(ctx context.Context, in SlotsInput) (Slots, error) {
+	return onRecord(ctx, a, in.Ref, forward, func(j *job) (slots Slots, err error) {
+		began, looked := time.Now(), time.Time{}
+		err = j.wait(ctx, deadline{watches: []k8sclient.Watch{a.records().WatchLedger(j.rec.VCenterUUID)}}, func() (string, error) {
+			ledger, err := a.records().Ledger(ctx, j.rec.VCenterUUID)
+			if err != nil {
+				return "", err
+			}
+			claim := ledger.Claim(j.rec.Key)
+			// Those far back in the queue look seldom. If all ahead of them are dead, they still do.
+			ahead := slices.DeleteFunc(slices.Clone(ledger.Claims[:slices.Index(append(ledger.Claims, nil), claim)]), func(c *record.Claim) bool { return c.Granted })
+			due := time.Since(looked) > a.Timing.Heartbeat*time.Duration(1+len(ahead))
+			if due && time.Since(began) > a.Timing.Retry*time.Duration(len(ahead)) {
+				if err := j.reclaimSlots(ctx, ledger); err != nil {
+					return "", err
+				}
+				looked = time.Now()
+			} else if slots.Pending != "" && (claim == nil || !claim.Granted) {
+				return in.keepWaiting(slots, began), nil
+			}
+			if slots, err = j.claimSlots(ctx, in); err != nil {
+				return "", err
+			}
+			return in.keepWaiting(slots, began), nil
+		})
+		return slots, err
+	})
+}
+
+func (in SlotsInput) keepWaiting(slots Slots, began time.Time) string {
+	if in.Patience > 0 && time.Since(began) > in.Patience {
+		return ""
+	}
+	return slots.Pending
+}
+
+func (j *job) reclaimSlots(ctx context.Context, ledger *record.Ledger) error {
+	var dead []record.Holder
+	for _, claim := range ledger.Claims {
+		if gone, err := j.abandoned(ctx, &claim.Holder); err != nil {
+			return err
+		} else if gone {
+			dead = append(dead, claim.Holder)
+		}
+	}
+	if dead == nil {
+		return nil
+	}
+	_, err := j.records().SwapLedger(ctx, j.rec.VCenterUUID, func(l *record.Ledger) {
+		l.Drop(func(c *record.Claim) bool { return slices.Contains(dead, c.Holder) })
+	})
+	return err
+}
+
+// ReleaseInput is the argument of ReleaseSlots.
+type ReleaseInput struct {
+	Ref
+	Turn int `json:"turn"`
+	// Sample is the copy that was made with the slots, if it was a whole one.
+	Sample schedule.Sample `json:"sample,omitzero"`
+}
+
+// ReleaseSlots gives up a claim, granted or not.
+func (a *Activities) ReleaseSlots(ctx context.Context, in ReleaseInput) error {
+	return act(ctx, a, in.Ref, eitherWay, func(j *job) error { return j.releaseSlots(ctx, in.Turn, in.Sample) })
+}
+
+func (j *job) releaseSlots(ctx context.Context, turn int, sample schedule.Sample) error {
+	_, err := j.records().SwapLedger(ctx, j.rec.VCenterUUID, func(l *record.Ledger) {
+		l.Drop(func(c *record.Claim) bool { return c.Import == j.rec.Key && c.Turn <= turn })
+		l.Samples = l.Samples.With(sample)
+	})
+	return err
+}

@@ -1,0 +1,227 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/present"
+	"github.com/vmferry/vmferry/internal/wavefile"
+	"github.com/vmferry/vmferry/starter"
+)
+
+func (a *app) waveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "wave", Short: "Validate, start and schedule waves of imports", Args: cobra.NoArgs,
+		Long: `A wave imports up to 500 VMs from one file: whole apps in order, inside change windows.
+
+Follow one with "status", and steer it with "approve", "pause", "resume", "defer",
+"cancel" and "rollback".`,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	schema := &cobra.Command{
+		Use: "schema", Short: "Print the JSON Schema of a wave file, for editors", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			_, err := a.out.Write(wavefile.Schema)
+			return err
+		},
+	}
+	cmd.AddCommand(a.waveValidateCommand(), a.waveStartCommand(), a.waveScheduleCommand(), schema)
+	return cmd
+}
+
+// readWave takes "-" for standard input.
+func (a *app) readWave(path string) (wavefile.File, []api.Problem, error) {
+	in := a.in
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return wavefile.File{}, nil, usagef("read the wave: %w", err)
+		}
+		defer func() { _ = file.Close() }()
+		in = file
+	}
+	content, err := io.ReadAll(io.LimitReader(in, wavefile.MaxBytes+1))
+	if err != nil {
+		return wavefile.File{}, nil, usagef("read the wave: %w", err)
+	}
+	file, problems := wavefile.Read(content)
+	return file, problems, nil
+}
+
+// soundWave refuses a file that has problems.
+func (a *app) soundWave(path string) (api.Wave, error) {
+	file, problems, err := a.readWave(path)
+	if err == nil && problems != nil {
+		for _, problem := range problems {
+			a.say("%s", located(path, problem))
+		}
+		err = usagef("%s has %s, so nothing was started", path, present.Count(len(problems), "problem", "problems"))
+		return file.Wave, errors.Join(err, a.printWaveRefusal(api.WaveStatus{ID: file.Name}, wavefile.Refusal(problems)))
+	}
+	return file.Wave, err
+}
+
+func located(path string, p api.Problem) string {
+	if p.Line > 0 {
+		path = fmt.Sprintf("%s:%d", path, p.Line)
+	}
+	if p.Code != api.CodeInvalidInput {
+		path += ": " + string(p.Code)
+	}
+	return path + ": " + p.Message
+}
+
+func (a *app) waveValidateCommand() *cobra.Command {
+	var offline bool
+	cmd := &cobra.Command{
+		Use: "validate FILE", Short: "Report every problem of a wave, and how long it should take", Args: cobra.ExactArgs(1),
+		Long: `Report every problem of a wave, with its line. Nothing is changed.
+
+Unless --offline, a worker then runs each VM's preflight, counts the quota for the
+wave as a whole, and checks that each cutover fits a window.
+
+Exit status: 0 no problems, 1 problems with VMs, quota or windows, 2 problems in the file.`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			file, problems, err := a.readWave(args[0])
+			check := api.WaveCheck{Problems: problems}
+			switch {
+			case err != nil:
+				return err
+			case problems != nil:
+			case offline:
+				check.Problems = wavefile.CheckWindows(file.Wave, time.Now())
+			default:
+				if err := withStarter(cmd.Context(), func(c *starter.Client) (err error) {
+					check, err = c.CheckWave(cmd.Context(), file.Wave)
+					return err
+				}); err != nil {
+					return fmt.Errorf("%w\nThe file itself has no problems. To check only that, use --offline", err)
+				}
+			}
+			check.Problems = append([]api.Problem{}, file.Locate(check.Problems)...)
+			if err := a.printCheck(args[0], file.Wave, check, offline); err != nil || len(check.Problems) == 0 {
+				return err
+			}
+			if err = fmt.Errorf("%s has %s", args[0], present.Count(len(check.Problems), "problem", "problems")); problems != nil {
+				return usageError{err}
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&offline, "offline", false, "check only the file, with no server")
+	a.outputFlag(cmd)
+	return cmd
+}
+
+func (a *app) printCheck(path string, wave api.Wave, check api.WaveCheck, offline bool) error {
+	if a.json() {
+		return a.printJSON(struct {
+			Valid bool `json:"valid"`
+			api.WaveCheck
+		}{len(check.Problems) == 0, check})
+	}
+	var lines []string
+	if len(check.Forecasts) > 0 {
+		if err := a.printTable(forecastRows(check.Forecasts)); err != nil {
+			return err
+		}
+		basis := "the default rates, since no copy from this vCenter has been timed"
+		if check.DiskMiBPerSecond > 0 {
+			basis = present.Bytes(int64(check.DiskMiBPerSecond*(1<<20))) + "/s for each disk"
+		}
+		lines = append(lines, "", "Times are estimates from "+basis+".")
+	}
+	for _, problem := range check.Problems {
+		lines = append(lines, located(path, problem))
+	}
+	if len(check.Problems) == 0 {
+		verdict := fmt.Sprintf("%s is valid: %s, %s", path, present.Count(len(wavefile.Members(wave)), "VM", "VMs"), present.Count(len(wave.Apps), "app", "apps"))
+		if offline {
+			verdict += ". The VMs, their sizes and the quota were not checked"
+		} else if check.Imported > 0 {
+			verdict += fmt.Sprintf(", %d imported already", check.Imported)
+		}
+		lines = append(lines, verdict+".")
+	}
+	for _, line := range lines {
+		if err := a.print(line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func forecastRows(forecasts []api.Forecast) [][]string {
+	rows := [][]string{{"APP OR VM", "VMS", "PRECOPY", "DOWNTIME", "EARLIEST CUTOVER"}}
+	for _, f := range forecasts {
+		precopy, earliest := "-", "-"
+		if f.Precopy != "" {
+			precopy = present.Length(f.Precopy.Value())
+		}
+		if !f.Earliest.IsZero() {
+			earliest = present.Moment(f.Earliest)
+		}
+		rows = append(rows, []string{cmp.Or(f.App, strings.Join(f.VMs, ", ")), fmt.Sprint(len(f.VMs)), precopy, present.Length(f.Downtime.Value()), earliest})
+	}
+	return rows
+}
+
+// waveFlags change a wave from the command line.
+type waveFlags struct {
+	id     string
+	paused bool
+	batch  int
+}
+
+func (f *waveFlags) add(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.id, "id", "", "id to use in place of the wave's name")
+	cmd.Flags().BoolVar(&f.paused, "paused", false, "admit nothing until \"vmferry resume\"")
+	cmd.Flags().IntVar(&f.batch, "batch", 0, "take only the next `N` VMs that are not yet imported; an app is never split")
+}
+
+// withWave reads the file, applies the flags and connects.
+func (a *app) withWave(cmd *cobra.Command, path string, f *waveFlags, do func(context.Context, *starter.Client, api.Wave) error) error {
+	if cmd.Flags().Changed("batch") && f.batch < 1 {
+		return usagef("--batch must be at least 1")
+	}
+	wave, err := a.soundWave(path)
+	if err != nil {
+		return err
+	}
+	wave.Paused, wave.Batch = wave.Paused || f.paused, cmp.Or(f.batch, wave.Batch)
+	return withStarter(cmd.Context(), func(c *starter.Client) error { return do(cmd.Context(), c, wave) })
+}
+
+func (a *app) waveStartCommand() *cobra.Command {
+	var flags waveFlags
+	var detach bool
+	cmd := &cobra.Command{
+		Use: "start FILE", Short: "Start a wave", Args: cobra.ExactArgs(1),
+		Long: `Start a wave, and follow it to its end. Ctrl-C only stops following.
+
+Starting the same file again takes only the VMs that are not yet imported.`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.withWave(cmd, args[0], &flags, func(ctx context.Context, c *starter.Client, wave api.Wave) error {
+				run, err := c.StartWave(ctx, flags.id, wave)
+				if err != nil {
+					return errors.Join(err, a.printWaveRefusal(api.WaveStatus{ID: cmp.Or(flags.id, wave.Name)}, err))
+				}
+				a.say("Started %s.", run.WorkflowID)
+				return a.followWave(ctx, c, run, func(s api.WaveStatus) bool { return detach && s.Phase != api.PhasePreflight }, api.PhaseSucceeded)
+			})
+		},
+	}
+	flags.add(cmd)
+	cmd.Flags().BoolVar(&detach, "detach", false, "return once the wave's VMs have been checked")
+	a.outputFlag(cmd)
+	return cmd
+}

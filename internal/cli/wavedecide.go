@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/present"
+	"github.com/vmferry/vmferry/starter"
+)
+
+// concerned returns the imports that a decision is about. With wholeApps, a VM brings its app.
+func concerned(s api.WaveStatus, d api.Decision, wholeApps bool) []api.ImportStatus {
+	named := func(i api.ImportStatus) bool {
+		return d.App == "" && d.VM == "" || d.App != "" && i.App == d.App || d.VM != "" && i.Source.Is(d.VM) || d.VM != "" && i.ID == d.VM
+	}
+	apps := map[string]bool{}
+	for _, entry := range s.Imports {
+		apps[entry.App] = apps[entry.App] || wholeApps && entry.App != "" && named(entry)
+	}
+	return slices.DeleteFunc(slices.Clone(s.Imports), func(i api.ImportStatus) bool { return !named(i) && !apps[i.App] })
+}
+
+func subject(s api.WaveStatus, d api.Decision, wholeApps bool) string {
+	switch imports := concerned(s, d, wholeApps); {
+	case len(imports) == 1:
+		return present.Source(imports[0].Source)
+	case len(imports) > 0 && d.App+d.VM != "" && imports[0].App != "":
+		return fmt.Sprintf("the %d VMs of app %s", len(imports), imports[0].App)
+	case d.App+d.VM != "":
+		return d.App + d.VM
+	}
+	return fmt.Sprintf("the %d VMs of wave %s", len(s.Imports), s.ID)
+}
+
+// decideWave asks, sends a decision to a wave, and follows a cancel to its end.
+func (a *app) decideWave(ctx context.Context, c *starter.Client, run starter.Run, v *verb, name, question string) error {
+	before, err := c.WaveStatus(ctx, run)
+	switch {
+	case err != nil:
+		return err
+	case name == api.SignalCancel && before.Phase == api.PhaseCanceled:
+		return a.printWave(before)
+	case !v.yes && question != "" && !before.Phase.Ended():
+		if err := a.confirm(ctx, fmt.Sprintf(question, subject(before, v.Decision, name == api.SignalCancel))); err != nil {
+			return err
+		}
+	}
+	after, err := c.DecideWave(ctx, run, name, v.Decision)
+	switch {
+	case err != nil:
+		return errors.Join(err, a.printWaveRefusal(before, err))
+	case name != api.SignalCancel || v.detach:
+		return a.printWave(after)
+	case v.App+v.VM == "":
+		return a.followWave(ctx, c, run, nil, api.PhaseCanceled)
+	}
+	late := false
+	err = a.followWave(ctx, c, run, func(s api.WaveStatus) bool {
+		imports := concerned(s, v.Decision, true)
+		late = slices.ContainsFunc(imports, func(i api.ImportStatus) bool { return i.Active == api.SideTarget && !i.AlreadyImported })
+		return late || !slices.ContainsFunc(imports, func(i api.ImportStatus) bool { return !i.Phase.Ended() })
+	})
+	if err == nil && late {
+		return api.Errorf(api.CodeRefused, "It is too late: that had committed. Use rollback to go back.")
+	}
+	return err
+}
+
+// rollBackWave starts each rollback itself, and not through the wave, so that it hears a refusal and the wave need not be open.
+func (a *app) rollBackWave(ctx context.Context, c *starter.Client, run starter.Run, v *verb) error {
+	before, err := c.WaveStatus(ctx, run)
+	if err != nil {
+		return err
+	}
+	if named := concerned(before, v.Decision, false); v.VM != "" && len(named) != 1 {
+		return api.Errorf(api.CodeVMAmbiguous, "The wave has %d VMs named %q. Name one by the id in its status.", len(named), v.VM)
+	} else if v.VM != "" && named[0].App != "" {
+		return api.Errorf(api.CodeRefused, "%s belongs to app %q, which goes back as one. Use --app.", v.VM, named[0].App)
+	}
+	if !v.yes {
+		if err := a.confirm(ctx, fmt.Sprintf("Halt the targets of %s and go back to the sources?", subject(before, v.Decision, true))); err != nil {
+			return err
+		}
+	}
+	if v.VM == "" && !before.Phase.Ended() {
+		if before, err = a.cancelRest(ctx, c, run, v); err != nil {
+			return err
+		}
+	}
+	runs, refusals := startRollbacks(ctx, c, before, v)
+	for _, sequel := range runs {
+		if !v.detach {
+			refusals = errors.Join(refusals, a.awaitRollback(ctx, c, sequel))
+		}
+	}
+	after, err := c.WaveStatus(ctx, run)
+	if err != nil {
+		return errors.Join(refusals, err)
+	}
+	return errors.Join(refusals, a.printWave(after))
+}
+
+// cancelRest leaves every import of the wave either undone or committed.
+func (a *app) cancelRest(ctx context.Context, c *starter.Client, run starter.Run, v *verb) (status api.WaveStatus, err error) {
+	if _, err := c.DecideWave(ctx, run, api.SignalCancel, v.Decision); err != nil {
+		return status, err
+	}
+	a.say("Canceling the imports that have not committed.")
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	status, err = c.WatchWave(watching, run, func(s api.WaveStatus) {
+		if !slices.ContainsFunc(s.Imports, func(i api.ImportStatus) bool { return i.Admitted && i.Active != api.SideTarget && i.Error == nil }) {
+			stop()
+		}
+	})
+	if watching.Err() != nil {
+		err = ctx.Err()
+	}
+	return status, err
+}
+
+// startRollbacks leaves alone what an earlier wave imported, unless it is named.
+func startRollbacks(ctx context.Context, c *starter.Client, wave api.WaveStatus, v *verb) (runs []starter.Run, refusals error) {
+	apps := map[string]bool{}
+	for _, entry := range concerned(wave, v.Decision, false) {
+		if v.VM == "" && (entry.Active != api.SideTarget || entry.AlreadyImported || apps[entry.App]) {
+			continue
+		}
+		var run starter.Run
+		var err error
+		if entry.App != "" {
+			apps[entry.App] = true
+			run, err = c.RollbackApp(ctx, api.AppRef{Wave: wave.ID, App: entry.App, By: v.By, Ticket: v.Ticket, Reason: v.Reason})
+		} else {
+			run, err = c.Rollback(ctx, api.ImportRef{ID: cmp.Or(entry.ID, entry.Source.Name), By: v.By, Ticket: v.Ticket, Reason: v.Reason})
+		}
+		if err != nil {
+			refusals = errors.Join(refusals, fmt.Errorf("%s: %w", cmp.Or(entry.App, entry.Source.Name), err))
+		} else {
+			runs = append(runs, run)
+		}
+	}
+	return runs, refusals
+}
+
+func (a *app) awaitRollback(ctx context.Context, c *starter.Client, run starter.Run) (err error) {
+	var ended api.ImportStatus
+	if run.Wave {
+		var app api.WaveStatus
+		app, err = c.WatchWave(ctx, run, func(api.WaveStatus) {})
+		ended.Phase, ended.Error = app.Phase, app.Error
+	} else {
+		ended, err = c.Watch(ctx, run, func(api.ImportStatus) {})
+	}
+	if err == nil && ended.Phase != api.PhaseRolledBack {
+		return fmt.Errorf("%s: %w", run.WorkflowID, cmp.Or(ended.Error, api.Errorf(api.CodeRefused, "It ended %s.", ended.Phase)))
+	}
+	if err == nil {
+		a.say("%s: %s", run.WorkflowID, ended.Phase)
+	}
+	return err
+}
+
+// rollBackApp works from the app's record, so it needs no wave that Temporal still knows.
+func (a *app) rollBackApp(ctx context.Context, c *starter.Client, wave string, v *verb) error {
+	if !v.yes {
+		if err := a.confirm(ctx, fmt.Sprintf("Halt the targets of app %s and go back to its sources?", v.App)); err != nil {
+			return err
+		}
+	}
+	run, err := c.RollbackApp(ctx, api.AppRef{Wave: wave, App: v.App, By: v.By, Ticket: v.Ticket, Reason: v.Reason})
+	if err != nil {
+		return errors.Join(err, a.printWaveRefusal(api.WaveStatus{ID: wave}, err))
+	}
+	return a.followWave(ctx, c, run, func(s api.WaveStatus) bool { return v.detach && s.Phase != api.PhasePreflight }, api.PhaseRolledBack)
+}

@@ -1,0 +1,120 @@
+package present
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/vmferry/vmferry/api"
+)
+
+// WaveColumns is the width of the table of a wave's imports.
+const WaveColumns = 6
+
+// WaveHeader heads that table.
+var WaveHeader = [WaveColumns]string{"VM", "App", "Target", "Phase", "Copied", "Detail"}
+
+// WaveCells is an import's row in that table.
+func WaveCells(s *api.ImportStatus) [WaveColumns]string {
+	copied, detail := "-", ""
+	if s.Progress != nil {
+		copied = strconv.Itoa(s.Progress.Percent) + "%"
+	}
+	switch {
+	case s.Error != nil:
+		detail = s.Error.Error()
+	case s.AlreadyImported:
+		detail = s.Message
+	case s.WaitingFor != "":
+		detail = "waiting for " + s.WaitingFor
+	}
+	if len(s.Warnings) > 0 {
+		detail += ". " + s.Warnings[0]
+	}
+	return [WaveColumns]string{s.Source.Name, cmp.Or(s.App, "-"), s.Target.Namespace + "/" + s.Target.Name, string(s.Phase), copied, detail}
+}
+
+// WaveRows describes a wave as a whole. What is left of a window is given only if live.
+func WaveRows(s api.WaveStatus, now time.Time, live bool) []Row {
+	rows := []Row{{"Phase", string(s.Phase)}}
+	if s.WaitingFor != "" {
+		rows = append(rows, Row{"Waiting for", s.WaitingFor})
+	}
+	if s.Error != nil {
+		rows = append(rows, Row{"Error", s.Error.Error()})
+	}
+	if s.Message != "" {
+		rows = append(rows, Row{"Result", s.Message})
+	}
+	if s.Totals.VMs > 0 && !s.Phase.Ended() {
+		rows = append(rows, Row{"Totals", Totals(s.Totals)})
+	}
+	if s.Window != nil {
+		rows = append(rows, Row{"Window", Window(*s.Window, now, live)})
+	}
+	if left := s.FailuresLeft; left != nil && *left < 0 {
+		rows = append(rows, Row{"Failure budget", "spent"})
+	} else if left != nil {
+		rows = append(rows, Row{"Failure budget", count(*left, "failure", "failures") + " left"})
+	}
+	for _, notice := range s.Notices {
+		rows = append(rows, Row{"Notice", api.FormatTime(notice.At) + ": " + notice.Message})
+	}
+	return rows
+}
+
+// Count gives a number with its noun.
+func Count(n int, one, many string) string { return count(n, one, many) }
+
+// Totals counts a wave's imports, and leaves out the counts that are zero.
+func Totals(t api.Totals) string {
+	parts := []string{fmt.Sprintf("%d of %s imported", t.Succeeded, count(t.VMs, "VM", "VMs"))}
+	for _, part := range []struct {
+		n    int
+		what string
+	}{{t.Working, "working"}, {t.Waiting, "waiting"}, {t.NeedsAttention, "in need of attention"}, {t.Failed, "failed"}, {t.Canceled, "canceled"}, {t.RolledBack, "rolled back"}} {
+		if part.n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", part.n, part.what))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Window says when a window closes, or if it is not open yet, when it opens.
+func Window(w api.WindowStatus, now time.Time, live bool) string {
+	text, left := "open until "+Moment(w.Closes), ", "+Length(w.Closes.Sub(now))+" left"
+	if w.Opens.After(now) {
+		if text, left = "opens "+Moment(w.Opens), ", in "+Length(w.Opens.Sub(now)); !w.Closes.IsZero() {
+			text += " for " + Length(w.Closes.Sub(w.Opens))
+		}
+	} else if w.Closes.IsZero() {
+		return "open"
+	}
+	if live {
+		text += left
+	}
+	return text
+}
+
+// Moment gives a time with its weekday, at its own offset.
+func Moment(t time.Time) string {
+	if _, east := t.Zone(); east == 0 {
+		return t.Format("Mon 2006-01-02 15:04") + " UTC"
+	}
+	return t.Format("Mon 2006-01-02 15:04 -07:00")
+}
+
+// Length gives a duration in its two largest units.
+func Length(d time.Duration) string {
+	switch d = max(d, 0).Round(time.Second); {
+	case d >= 48*time.Hour:
+		return fmt.Sprintf("%dd%dh", d/(24*time.Hour), d%(24*time.Hour)/time.Hour)
+	case d >= time.Hour:
+		return strings.TrimSuffix(fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute), "00m")
+	case d >= time.Minute && d%time.Minute == 0:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	}
+	return d.String()
+}

@@ -1,0 +1,111 @@
+package starter
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/vmferry/vmferry/api"
+)
+
+const (
+	checkTimeout    = 10 * time.Minute
+	parallelQueries = 16
+	// mostSequels bounds the rollbacks and recoveries that are looked up for a wave that has ended.
+	mostSequels = 5000
+)
+
+// StartWave starts a wave, which checks its own document. id may be empty, for the wave's name.
+func (c *Client) StartWave(ctx context.Context, id string, wave api.Wave) (Run, error) {
+	if err := c.checkWorker(ctx); err != nil {
+		return Run{}, err
+	}
+	return c.start(ctx, cmp.Or(id, wave.Name), summary("Wave %s from %s", wave.Name, wave.Source), api.WorkflowWave, wave)
+}
+
+// CheckWave returns what would stop a wave or any of its VMs now, and how long each is expected to take.
+func (c *Client) CheckWave(ctx context.Context, wave api.Wave) (api.WaveCheck, error) {
+	return ask[api.WaveCheck](ctx, c, api.WorkflowCheckWave, summary("Check wave %s in %s", wave.Name, wave.Source), checkTimeout, wave)
+}
+
+// DecideWave is Decide for a wave, which also takes api.SignalPause, api.SignalResume and api.SignalDefer.
+func (c *Client) DecideWave(ctx context.Context, run Run, name string, d api.Decision) (api.WaveStatus, error) {
+	return decide[api.WaveStatus](ctx, c, run, name, d)
+}
+
+// RollbackApp goes back to the sources of an app that has committed, whether its wave is open, closed or forgotten.
+func (c *Client) RollbackApp(ctx context.Context, ref api.AppRef) (Run, error) {
+	if failure := ref.Validate(); failure != nil {
+		return Run{}, failure
+	}
+	if err := c.checkWorker(ctx); err != nil {
+		return Run{}, err
+	}
+	return c.start(ctx, api.AppRollbackID(ref.Wave, ref.App), summary("Roll back app %s%s", ref.App, ""), api.WorkflowRollbackApp, ref)
+}
+
+// ListWaves is List for waves.
+func (c *Client) ListWaves(ctx context.Context, limit int) ([]string, error) {
+	return c.list(ctx, fmt.Sprintf("WorkflowType = %q", api.WorkflowWave), limit)
+}
+
+// WaveStatus returns a wave's status, with each working import as that import has it now,
+// and with the rollbacks and recoveries that came after the wave's end.
+func (c *Client) WaveStatus(ctx context.Context, run Run) (status api.WaveStatus, err error) {
+	d, err := c.describe(ctx, run.WorkflowID, run.RunID)
+	if err != nil {
+		return status, err
+	}
+	if d == nil {
+		return status, notFound(run.WorkflowID)
+	}
+	stale := func(entry api.ImportStatus) bool { return entry.Admitted }
+	if open(d) {
+		status, err = query[api.WaveStatus](ctx, c, run.WorkflowID, run.RunID)
+	} else if status, err = outcome(ctx, c, run, terminatedWave(run)); err == nil {
+		var sequels []string
+		sequels, err = c.list(ctx, fmt.Sprintf("WorkflowType IN (%q, %q) AND StartTime > %q",
+			api.WorkflowRollback, api.WorkflowRecover, startOf(d).Format(time.RFC3339)), mostSequels)
+		stale = func(entry api.ImportStatus) bool {
+			return slices.Contains(sequels, api.SequelID(api.WorkflowRollback, entry.ID)) || slices.Contains(sequels, api.SequelID(api.WorkflowRecover, entry.ID))
+		}
+	}
+	if err != nil {
+		return status, err
+	}
+	var asking sync.WaitGroup
+	lanes := make(chan struct{}, parallelQueries)
+	for i, entry := range status.Imports {
+		if stale(entry) {
+			asking.Go(func() {
+				lanes <- struct{}{}
+				status.Imports[i] = c.freshen(ctx, run.WorkflowID, entry)
+				<-lanes
+			})
+		}
+	}
+	asking.Wait()
+	status.Totals = api.Count(status.Imports)
+	return status, nil
+}
+
+// freshen keeps the wave's own word if the import does not answer, or if its id is now another's.
+func (c *Client) freshen(ctx context.Context, wave string, entry api.ImportStatus) api.ImportStatus {
+	found, err := c.find(ctx, entry.ID)
+	// One that has just ended may be an earlier import of the VM, and the wave hears of its own at once.
+	if err != nil || found == nil || entry.Admitted && !open(found) {
+		return entry
+	}
+	if own, err := c.Status(ctx, runOf(found)); err == nil && own.Wave == wave {
+		return entry.Following(own)
+	}
+	return entry
+}
+
+func terminatedWave(run Run) api.WaveStatus {
+	return api.WaveStatus{ID: run.WorkflowID, Phase: api.PhaseFailed, Imports: []api.ImportStatus{}, Error: api.Errorf(api.CodeTerminated,
+		"The wave was terminated. Its imports were told to cancel, and those that had committed go on: see them with `vmferry status`.")}
+}

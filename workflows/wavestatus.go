@@ -1,0 +1,194 @@
+package workflows
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/calendar"
+	"github.com/vmferry/vmferry/internal/present"
+	"github.com/vmferry/vmferry/internal/schedule"
+	"github.com/vmferry/vmferry/internal/text"
+)
+
+// page is what a wave keeps between one writing of its current details and the next.
+type page struct {
+	windows []calendar.Span
+	// rows spares a replay from escaping 500 rows again for each of 10,000 events.
+	rows []pageRow
+}
+
+type pageRow struct {
+	cells    [present.WaveColumns]string
+	markdown string
+}
+
+// describe brings the status up to date with the scheduler's last decisions.
+func (v *wave) describe(ctx workflow.Context) {
+	s := &v.status
+	s.WaitingFor, s.Window, v.page.windows = "", nil, v.scheduler.Windows(workflow.Now(ctx))
+	if len(v.page.windows) > 0 {
+		if span := v.page.windows[0]; span.End.Before(calendar.Forever) {
+			s.Window = &api.WindowStatus{Opens: span.Start.In(v.calendar.Zone()), Closes: span.End.In(v.calendar.Zone())}
+		} else if span.Start.After(workflow.Now(ctx)) {
+			s.Window = &api.WindowStatus{Opens: span.Start.In(v.calendar.Zone())}
+		}
+	}
+	var first *waveImport
+	for _, m := range v.imports {
+		if m.ended || m.entry.Admitted {
+			continue
+		}
+		wait := v.scheduler.Waiting(m.index)
+		if m.entry.WaitingFor = v.explain(ctx, m, wait); m.child == nil {
+			if m.entry.Phase = api.PhasePending; wait.Reason == schedule.ForConsent || wait.Reason == schedule.ForTime {
+				m.entry.Phase = api.PhaseAwaitingCutover
+			}
+		}
+		if first == nil || wait.Reason < v.scheduler.Waiting(first.index).Reason {
+			first = m
+		}
+	}
+	s.Totals = api.Count(s.Imports)
+	phase := api.PhaseRunning
+	switch {
+	case v.finished():
+		return
+	case v.cancel != nil && s.Totals.NeedsAttention == 0:
+		phase, s.WaitingFor = api.PhaseRestoring, "its imports to be undone, or to finish if they have committed"
+	case v.cancel == nil && (v.paused || v.budget.spent) && (first != nil || s.Totals.NeedsAttention == 0):
+		phase, s.WaitingFor = api.PhasePaused, v.resumption()
+	case s.Totals.NeedsAttention > 0:
+		phase, s.WaitingFor = api.PhaseNeedsAttention, "someone to see to the imports that need attention"
+	case s.Totals.Working == 0 && first != nil:
+		phase, s.WaitingFor = api.PhaseAwaitingCutover, first.entry.WaitingFor
+	}
+	v.enter(ctx, phase)
+	v.show(ctx)
+}
+
+func (v *wave) resumption() string {
+	if v.budget.spent {
+		return "resume or cancel: the failure budget is spent"
+	}
+	return "resume: the wave is paused"
+}
+
+func (v *wave) explain(ctx workflow.Context, m *waveImport, wait schedule.Wait) string {
+	switch reason := wait.Reason; {
+	case m.canceled || reason == schedule.Doomed:
+		return "its copy to be discarded"
+	case reason == schedule.ForResume && (v.paused || v.budget.spent):
+		return v.resumption()
+	case reason == schedule.ForResume:
+		return "resume: it was deferred or paused"
+	case reason == schedule.ForConsent:
+		return v.explainConsent(ctx, m)
+	case reason == schedule.ForTime && slices.ContainsFunc(v.page.windows, func(span calendar.Span) bool { return span.Start.Equal(wait.At) }):
+		return "the window that opens " + v.when(wait.At)
+	case reason == schedule.ForTime:
+		return "its time, " + v.when(wait.At)
+	case reason == schedule.ForGroup:
+		return v.groups[wait.Group].imports[0].Label() + " to move"
+	case reason == schedule.ForMembers:
+		return "the other VMs of its app to be ready"
+	case reason == schedule.NoWindow:
+		return "a window of " + v.scheduler.Estimate(m.group.index).Window.String() + ": none that is left is so long"
+	case wait.Resource.Kind == schedule.Concurrency:
+		return "its turn (maxConcurrent)"
+	case wait.Resource.Kind == schedule.Quota:
+		return "room in quota " + wait.Resource.Name
+	}
+	return "free slots on " + string(wait.Resource.Kind) + " " + wait.Resource.Name
+}
+
+func (v *wave) explainConsent(ctx workflow.Context, m *waveImport) string {
+	lacks := func(m *waveImport) bool {
+		return !m.ended && (m.approval == nil && m.needsApproval || m.approval != nil && expired(ctx, m.approval))
+	}
+	if lacks(m) {
+		return "approval of the cutover"
+	}
+	if at := slices.IndexFunc(m.group.imports, lacks); at >= 0 {
+		return "approval of the cutover of " + m.group.imports[at].entry.Source.Name
+	}
+	return "a new approval: this one expires before its window"
+}
+
+func (v *wave) when(at time.Time) string { return present.Moment(at.In(v.calendar.Zone())) }
+
+// outcome sums the wave up. An import that a person canceled or rolled back is no failure.
+func (v *wave) outcome(failure *api.Error) api.Phase {
+	s := &v.status
+	s.Totals = api.Count(s.Imports)
+	counts := present.Totals(s.Totals) + "."
+	switch {
+	case failure != nil && failure.Code == api.CodeCanceled:
+		s.Error = api.Errorf(api.CodeCanceled, "The wave was canceled. Nothing was changed.")
+		return api.PhaseCanceled
+	case failure != nil:
+		s.Error = api.Errorf(failure.Code, "%s Nothing was changed.", failure.Message)
+		return api.PhaseFailed
+	case v.cancel != nil:
+		s.Error = api.Errorf(api.CodeCanceled, "The wave was canceled%s. %s", attribution(*v.cancel), counts)
+		return api.PhaseCanceled
+	case s.Totals.Failed > 0 || slices.ContainsFunc(v.imports, (*waveImport).troubled):
+		s.Error = api.Errorf(api.CodeImportsFailed, "%s Fix the causes and start the wave again: it takes only what is not yet imported.", counts)
+		return api.PhaseFailed
+	case s.Totals.Succeeded == 0 && s.Totals.VMs > 0:
+		s.Error = api.Errorf(api.CodeCanceled, "%s", counts)
+		return api.PhaseCanceled
+	case s.Totals.VMs == 0:
+		s.Message = "Every VM of the wave is imported already. If a schedule started this, it can be deleted."
+	default:
+		s.Message = counts
+	}
+	return api.PhaseSucceeded
+}
+
+func (v *wave) enter(ctx workflow.Context, phase api.Phase) {
+	if v.status.Phase != phase {
+		v.status.Phase = phase
+		workflow.GetLogger(ctx).Info("Wave phase", "phase", phase)
+		v.settings.index(ctx, phase, v.doc.Source, "", v.status.ID)
+	}
+}
+
+func (v *wave) notice(ctx workflow.Context, format string, args ...any) {
+	v.status.Notices = noted(ctx, v.status.Notices, format, args...)
+}
+
+// show rewrites the current details, which the Web UI renders as Markdown.
+func (v *wave) show(ctx workflow.Context) {
+	var page strings.Builder
+	writeRows(&page, present.WaveRows(v.status, workflow.Now(ctx), false))
+	page.WriteString("\n| " + strings.Join(present.WaveHeader[:], " | ") + " |\n" + strings.Repeat("|---", present.WaveColumns) + "|\n")
+	v.page.rows = append(v.page.rows, make([]pageRow, len(v.status.Imports)-len(v.page.rows))...)
+	for i := range v.status.Imports {
+		if row, cells := &v.page.rows[i], present.WaveCells(&v.status.Imports[i]); row.cells != cells {
+			row.cells, row.markdown = cells, "|"
+			for _, cell := range cells {
+				row.markdown += " " + text.Markdown(cell) + " |"
+			}
+		}
+		page.WriteString(v.page.rows[i].markdown + "\n")
+	}
+	if v.news.asked != nil || v.status.Totals.Working > 0 {
+		fmt.Fprintf(&page, "\nWorking imports were last asked after %s. `vmferry status` asks them afresh.\n", v.when(workflow.Now(ctx)))
+	}
+	if !v.status.Phase.Ended() {
+		if v.paused || v.budget.spent {
+			offer(ctx, &page, "To go on", api.SignalResume)
+		} else {
+			offer(ctx, &page, "To approve the cutovers", api.SignalCutover)
+			offer(ctx, &page, "To stop admissions", api.SignalPause)
+		}
+		offer(ctx, &page, "To undo all that has not committed", api.SignalCancel)
+		page.WriteString("\nAn input of `{\"app\": \"NAME\"}` or `{\"vm\": \"NAME\"}` narrows a signal.\n")
+	}
+	workflow.SetCurrentDetails(ctx, page.String())
+}
