@@ -120,7 +120,7 @@ func TestVerdictsAgreeWithThePreflightAndNamesAreDistinct(t *testing.T) {
 }
 
 func TestFilters(t *testing.T) {
-	estate, err := rvtools.Read("../../examples/rvtools", rvtools.Options{})
+	estate, err := rvtools.Read(t.Context(), "../../examples/rvtools", rvtools.Options{})
 	require.NoError(t, err)
 	for _, c := range []struct {
 		filter assess.Filter
@@ -152,7 +152,7 @@ func TestPublicExportsGiveTheirKnownTotals(t *testing.T) {
 		t.Skip("VMFERRY_REFERENCE_DIR is not set")
 	}
 	for file, want := range map[string][]int64{"lab-export.xlsx": {9, 51, 105_753}, "RVTools_tabvInfo.csv": {200, 1437, 8_613_888}} {
-		estate, err := rvtools.Read(filepath.Join(dir, "rvtools", file), rvtools.Options{})
+		estate, err := rvtools.Read(t.Context(), filepath.Join(dir, "rvtools", file), rvtools.Options{})
 		require.NoError(t, err)
 		totals := of(t, estate.VMs...).Totals
 		assert.Equal(t, want, []int64{int64(totals.VMs), int64(totals.CPUs), totals.MemoryMiB}, file)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,17 +52,18 @@ files. The same input, with the same --from, gives the same files.`,
 			if cmd.Flags().Changed("failure-budget") {
 				f.options.Base.FailureBudget = &f.failureBudget
 			}
-			if err := f.read(time.Now()); err != nil {
-				return usageError{err}
+			ctx := cmd.Context()
+			if err := f.read(ctx, time.Now()); err != nil {
+				return unreadable(ctx, err)
 			}
-			assessment, err := a.assess(cmd.Context(), &f.survey, args)
+			assessment, err := a.assess(ctx, &f.survey, args)
 			if err != nil {
 				return err
 			}
 			f.takeFromSource(len(args) == 0 && f.source.Name != "" && !cmd.Flags().Changed("url"))
-			made, err := plan.Make(assessment, f.options)
+			made, err := plan.Make(ctx, assessment, f.options)
 			if err != nil {
-				return usageError{err}
+				return unreadable(ctx, err)
 			}
 			made.Notes = append(made.Notes, slices.Concat(f.notes, assessment.Notes)...)
 			return a.deliverPlan(made, &f)
@@ -112,8 +114,10 @@ func acknowledgeable() string {
 }
 
 // read completes the options, so that a slip is reported before a large estate is read.
-func (f *planFlags) read(now time.Time) (err error) {
+func (f *planFlags) read(ctx context.Context, now time.Time) (err error) {
 	o, base := &f.options, &f.options.Base
+	f.imported = map[string]bool{}
+	o.Imported = f.imported
 	base.APIVersion, base.Source, base.Defaults.ForceStopAfter = api.WaveAPIVersion, cmp.Or(f.source.Name, placeholderSource), f.forceStopAfter
 	base.Defaults.Namespace = cmp.Or(base.Defaults.Namespace, placeholderNamespace)
 	if base.Source == placeholderSource || base.Defaults.Namespace == placeholderNamespace {
@@ -138,7 +142,7 @@ func (f *planFlags) read(now time.Time) (err error) {
 	if err := f.readCalendar(now); err != nil {
 		return err
 	}
-	return f.readApps()
+	return f.readApps(ctx)
 }
 
 func (f *planFlags) readCalendar(now time.Time) error {
@@ -183,11 +187,11 @@ func (f *planFlags) readCalendar(now time.Time) error {
 	return nil
 }
 
-func (f *planFlags) readApps() (err error) {
+func (f *planFlags) readApps(ctx context.Context) (err error) {
 	switch kind, category, _ := strings.Cut(strings.Replace(f.groupBy, "=", ":", 1), ":"); {
 	case f.sheet != "":
 		var notes []string
-		f.options.Sheet, notes, err = wavesheet.Read(f.sheet, f.encoding)
+		f.options.Sheet, notes, err = wavesheet.Read(ctx, f.sheet, f.encoding)
 		f.notes = append(f.notes, notes...)
 	case f.groupBy == "folder":
 		f.options.ByFolder = true

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"context"
 	"encoding/csv"
 	"encoding/json"
 	"maps"
@@ -84,6 +85,14 @@ func TestBadInputToAssessAndPlanExitsWith2(t *testing.T) {
 	_, errOut := offline(t, exitFailed, planArgs(exampleExport, dir, "--name", "Build_01")...)
 	assert.Contains(t, errOut, "nothing was written")
 	assert.NoDirExists(t, dir)
+}
+
+func TestAnInterruptedPlanWritesNothing(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	dir := t.TempDir()
+	assert.Equal(t, exitFailed, Main(ctx, planArgs(exampleExport, dir), nil, new(bytes.Buffer), new(bytes.Buffer)))
+	assert.Empty(t, filesIn(t, dir))
 }
 
 func TestAPlanNeverLosesAnEditOrLeavesAStaleWave(t *testing.T) {

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"path/filepath"
 	"strings"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/assess"
 	"github.com/vmferry/vmferry/internal/machine"
+	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rvtools"
 	"github.com/vmferry/vmferry/internal/source"
 	"github.com/vmferry/vmferry/internal/vsphere"
@@ -24,6 +27,8 @@ type survey struct {
 	forceStopAfter   api.Duration
 	// groupTag is a category of tags to read besides the filter's.
 	groupTag string
+	// imported, unless it is nil, gets the ids of the source's VMs that have moved.
+	imported map[string]bool
 	// origin names the file or the vCenter, once it has been read.
 	origin string
 }
@@ -61,10 +66,7 @@ func (a *app) assess(ctx context.Context, s *survey, args []string) (assess.Asse
 		return assess.Assessment{}, err
 	}
 	assessment, err := assess.Assess(estate, assess.Options{Filter: s.filter, ForceStop: s.forceStopAfter != ""})
-	if err != nil {
-		return assessment, usageError{err}
-	}
-	return assessment, nil
+	return assessment, unreadable(ctx, err)
 }
 
 func (a *app) readEstate(ctx context.Context, s *survey, args []string) (estate machine.Estate, err error) {
@@ -73,11 +75,8 @@ func (a *app) readEstate(ctx context.Context, s *survey, args []string) (estate 
 		return estate, usagef("give an export or --url, not both")
 	case len(args) > 0:
 		s.origin = filepath.Base(args[0])
-		estate, err = rvtools.Read(args[0], rvtools.Options{Encoding: s.encoding, TagCategories: append(s.filter.Categories(), s.groupTag)})
-		if err != nil {
-			return estate, usageError{err}
-		}
-		return estate, nil
+		estate, err = rvtools.Read(ctx, args[0], rvtools.Options{Encoding: s.encoding, TagCategories: append(s.filter.Categories(), s.groupTag)})
+		return estate, unreadable(ctx, err)
 	case s.source.URL != "":
 		err = a.completeLogin(s)
 	case s.source.Name != "":
@@ -102,6 +101,17 @@ func (a *app) readEstate(ctx context.Context, s *survey, args []string) (estate 
 		estate.Notes = append(estate.Notes, "User "+login.User+" sees no VMs. Give it the Read-only role on vCenter, propagated to all below.")
 	}
 	return estate, err
+}
+
+// unreadable blames an error on the input, unless it came from Ctrl-C.
+func unreadable(ctx context.Context, err error) error {
+	switch {
+	case ctx.Err() != nil:
+		return errors.New("interrupted, so nothing was written")
+	case err != nil:
+		return usageError{err}
+	}
+	return nil
 }
 
 func (a *app) completeLogin(s *survey) (err error) {
@@ -133,6 +143,19 @@ func (a *app) loadSource(ctx context.Context, s *survey) error {
 		if s.source, err = store.Get(ctx, s.source.Name); err != nil {
 			return err
 		}
-		return s.source.Validate()
+		if s.imported != nil {
+			err = s.readImported(ctx, record.Store(store))
+		}
+		return cmp.Or(s.source.Validate(), err)
 	})
+}
+
+func (s *survey) readImported(ctx context.Context, store record.Store) error {
+	records, err := store.OfSource(ctx, s.source.Name)
+	for _, rec := range records {
+		if rec.Active == api.SideTarget {
+			s.imported[rec.VM.ID] = true
+		}
+	}
+	return err
 }

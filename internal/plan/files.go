@@ -109,8 +109,12 @@ func (p Plan) Rows() [][]string {
 	for _, w := range p.Waves {
 		for _, move := range w.Moves {
 			for _, vm := range move.VMs {
+				tier := ""
+				if move.App != "" {
+					tier = fmt.Sprint(vm.Tier)
+				}
 				rows = append(rows, []string{
-					vm.Name, vm.ID, move.App, fmt.Sprint(vm.Tier), w.Name, strings.Join(move.After, "; "), vm.Namespace, vm.TargetName,
+					vm.Name, vm.ID, move.App, tier, w.Name, strings.Join(move.After, "; "), vm.Namespace, vm.TargetName,
 					fmt.Sprint(vm.Warm), move.Cutover.Format(time.RFC3339), string(move.Downtime), "",
 				})
 			}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -36,7 +37,7 @@ func latest(a, b time.Time) time.Time {
 }
 
 // pack fills one window after another, and leaves out what fits none.
-func (p *planner) pack(units []*unit) {
+func (p *planner) pack(ctx context.Context, units []*unit) error {
 	windows := []calendar.Span{{Start: p.Plan.From, End: calendar.Forever}}
 	if p.Calendar.HasWindows() {
 		windows = p.Calendar.Between(p.Plan.From, p.Plan.From.AddDate(horizonYears, 0, 0))
@@ -53,8 +54,8 @@ func (p *planner) pack(units []*unit) {
 		for i < len(windows) && !earliest.Add(margin).Before(windows[i].End) {
 			i++
 		}
-		if queue = p.weed(queue, longest[i], longest[0]); len(queue) == 0 {
-			return
+		if queue = p.weed(queue, longest[i], longest[0]); len(queue) == 0 || ctx.Err() != nil {
+			return ctx.Err()
 		}
 		at, t, skipped := p.place(queue, windows[i:], earliest)
 		if len(t.units) > 0 {

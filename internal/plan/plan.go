@@ -4,6 +4,7 @@ package plan
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -48,6 +49,8 @@ type Options struct {
 	// Networks is given to each VM as far as it has those networks.
 	Networks     map[string]string
 	Acknowledged []api.Code
+	// Imported holds the ids of the VMs that have moved already.
+	Imported map[string]bool
 
 	// At most one of these says what the apps are.
 	Sheet    []Row
@@ -93,7 +96,7 @@ type planner struct {
 }
 
 // Make plans the assessed VMs. It fails on options or a sheet that contradict themselves.
-func Make(assessment assess.Assessment, options Options) (Plan, error) {
+func Make(ctx context.Context, assessment assess.Assessment, options Options) (Plan, error) {
 	if err := cmp.Or(options.Validate(), oneVCenter(assessment.VMs)); err != nil {
 		return Plan{}, err
 	}
@@ -110,8 +113,11 @@ func Make(assessment assess.Assessment, options Options) (Plan, error) {
 	if units, err = inOrder(units); err != nil {
 		return Plan{}, err
 	}
+	p.dropImported(units)
 	p.admit(units, newIndex(assessment))
-	p.pack(units)
+	if err := p.pack(ctx, units); err != nil {
+		return Plan{}, err
+	}
 	p.account(units)
 	for _, wave := range p.Waves {
 		if failure := wavefile.Refusal(wavefile.Check(wave.Document)); failure != nil {

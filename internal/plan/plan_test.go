@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -56,7 +57,7 @@ func rows(lines ...string) (sheet []plan.Row) {
 func try(t require.TestingT, o plan.Options, vms ...machine.Surveyed) (plan.Plan, error) {
 	a, err := assess.Assess(machine.Estate{VMs: vms}, assess.Options{})
 	require.NoError(t, err)
-	return plan.Make(a, o)
+	return plan.Make(context.Background(), a, o)
 }
 
 func mustMake(t require.TestingT, o plan.Options, vms ...machine.Surveyed) plan.Plan {
@@ -166,6 +167,14 @@ func TestAnAppIsLeftOutWholeWithThoseThatNeedIt(t *testing.T) {
 	for _, vm := range p.LeftOut {
 		assert.Contains(t, vm.Reason, reasons[vm.Name])
 	}
+}
+
+func TestWhatHasMovedIsNotPlannedAgainAndHoldsNothingUp(t *testing.T) {
+	o := options()
+	o.Sheet, o.Imported = rows("ldap,auth,,1", "web,shop,,2,auth"), map[string]bool{"id-ldap": true}
+	p := mustMake(t, o, cold("ldap", 900, off, func(vm *machine.Surveyed) { vm.TPM = true }), cold("web", 1))
+	assert.Equal(t, "wave-02 Mar 6 [web]; not ldap", outline(p))
+	assert.Equal(t, "It has been imported already.", p.LeftOut[0].Reason)
 }
 
 func TestASheetThatContradictsItselfIsRefused(t *testing.T) {

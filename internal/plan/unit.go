@@ -99,6 +99,22 @@ func compareMembers(a, b *member) int {
 	return cmp.Or(cmp.Compare(a.tier, b.tier), strings.Compare(a.Name, b.Name), strings.Compare(a.TargetName, b.TargetName))
 }
 
+// dropImported takes out the VMs that have moved. An app of nothing else holds up none that follow it.
+func (p *planner) dropImported(units []*unit) {
+	for _, u := range units {
+		u.members = slices.DeleteFunc(u.members, func(m *member) bool {
+			if p.Imported[m.ID] {
+				p.LeftOut = append(p.LeftOut, LeftOut{Name: m.Name, ID: m.ID, App: u.app, Reason: "It has been imported already."})
+			}
+			return p.Imported[m.ID]
+		})
+		u.placed = len(u.members) == 0
+	}
+	for _, u := range units {
+		u.after = slices.DeleteFunc(u.after, func(first *unit) bool { return first.placed })
+	}
+}
+
 // admit leaves out each unit that has a member that cannot move, and describes the rest to the scheduler.
 func (p *planner) admit(units []*unit, estate *index) {
 	for _, u := range units {
@@ -113,7 +129,7 @@ func (p *planner) admit(units []*unit, estate *index) {
 		if len(u.members) > api.MaxWaveVMs {
 			u.leftOut = fmt.Sprintf("Its app has %d VMs, and a wave holds %d. Split the app.", len(u.members), api.MaxWaveVMs)
 		}
-		if u.leftOut == "" {
+		if u.leftOut == "" && !u.placed {
 			p.describe(u)
 		}
 	}

@@ -2,6 +2,7 @@ package rvtools
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -31,13 +32,13 @@ var details = []detail{
 }
 
 // table reads a tab. It returns nil if the export is without it.
-func (e *export) table(tab string, wanted sheet.Schema) (*sheet.Table, error) {
+func (e *export) table(ctx context.Context, tab string, wanted sheet.Schema) (*sheet.Table, error) {
 	found, ok, err := e.find(tab)
 	if err != nil {
 		return nil, err
 	}
 	if ok {
-		if table, err := found.Read(wanted); !errors.Is(err, sheet.ErrEmpty) {
+		if table, err := found.Read(ctx, wanted); !errors.Is(err, sheet.ErrEmpty) {
 			return table, err
 		}
 	}
@@ -45,10 +46,10 @@ func (e *export) table(tab string, wanted sheet.Schema) (*sheet.Table, error) {
 	return nil, nil
 }
 
-func (e *export) readDetails() error {
+func (e *export) readDetails(ctx context.Context) error {
 	for _, d := range details {
 		wanted := schema(d.tab, maxDetailRows, d.columns...)
-		table, err := e.table(d.tab, wanted)
+		table, err := e.table(ctx, d.tab, wanted)
 		if err != nil {
 			return err
 		}
@@ -59,11 +60,11 @@ func (e *export) readDetails() error {
 		for _, row := range table.Rows {
 			switch vms := e.owners.of(row); len(vms) {
 			case 0:
-				table.Skip(row.Number, fmt.Sprintf("vInfo has no VM %.60q", row.Text(colVM)))
+				row.Skip(fmt.Sprintf("vInfo has no VM %.60q", row.Text(colVM)))
 			case 1:
 				d.read(vms[0], row)
 			default:
-				table.Skip(row.Number, fmt.Sprintf("%d VMs are named %.60q, and no VM ID column tells them apart", len(vms), row.Text(colVM)))
+				row.Skip(fmt.Sprintf("%d VMs are named %.60q, and no VM ID column tells them apart", len(vms), row.Text(colVM)))
 				d.forget(vms)
 			}
 		}
@@ -99,7 +100,8 @@ func (vm *entry) addDisk(row sheet.Row) {
 	key, _ := row.Count(colDiskKey, 1<<30)
 	disk.Key, disk.Datastore = int32(key), datastoreOf(disk.File)
 	if key > 0 && slices.ContainsFunc(vm.Disks, func(d machine.Disk) bool { return d.Key == disk.Key && d.Label == disk.Label }) {
-		return // the rows of a VM that is in the export twice
+		row.Skip("it repeats a disk of " + vm.Name)
+		return
 	}
 	controller := strings.ToLower(row.Value(colController))
 	for word, bus := range map[string]string{"ide": "ide", "sata": "sata", "ahci": "sata", "nvme": "nvme"} {
@@ -158,8 +160,8 @@ func (vm *entry) addUSB(row sheet.Row) {
 // datastore is one's name, which is unique only within a vCenter.
 type datastore struct{ vcenter, name string }
 
-func (e *export) readDatastores() (map[datastore]int64, error) {
-	table, err := e.table("vDatastore", sheet.Schema{Columns: []*sheet.Column{colDatastore, colFree, colServer, colServerUUID}, Prefix: "vDatastore", MaxRows: maxDetailRows})
+func (e *export) readDatastores(ctx context.Context) (map[datastore]int64, error) {
+	table, err := e.table(ctx, "vDatastore", sheet.Schema{Columns: []*sheet.Column{colDatastore, colFree, colServer, colServerUUID}, Prefix: "vDatastore", MaxRows: maxDetailRows})
 	if table == nil {
 		return nil, err
 	}

@@ -41,7 +41,7 @@ func (e *export) readInfo(info *sheet.Table) error {
 	seen := map[string]sheet.Row{}
 	for _, row := range info.Rows {
 		if why := notAVM(info, row); why != "" {
-			info.Skip(row.Number, why)
+			row.Skip(why)
 			continue
 		}
 		if row.Text(colVM) == "" {
@@ -56,7 +56,7 @@ func (e *export) readInfo(info *sheet.Table) error {
 		case !twice || vm.ID == "":
 			seen[key], e.vms = row, append(e.vms, vm)
 		case first.Same(row):
-			info.Skip(row.Number, fmt.Sprintf("it repeats row %d", first.Number))
+			row.Skip(fmt.Sprintf("it repeats row %d", first.Number))
 		default:
 			return row.Errorf("VM ID %s is also in row %d, with other values: remove one, or keep the VI SDK Server column if they are of two vCenters", vm.ID, first.Number)
 		}

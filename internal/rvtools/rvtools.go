@@ -2,6 +2,7 @@
 package rvtools
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -33,24 +34,24 @@ type export struct {
 }
 
 // Read returns the estate of an export.
-func Read(path string, options Options) (machine.Estate, error) {
+func Read(ctx context.Context, path string, options Options) (machine.Estate, error) {
 	book, err := sheet.Open(path, options.Encoding)
 	if err != nil {
 		return machine.Estate{}, err
 	}
 	defer func() { _ = book.Close() }()
 	e := &export{book: book}
-	info, err := e.findInfo(path, options.TagCategories)
+	info, err := e.findInfo(ctx, path, options.TagCategories)
 	if err != nil {
 		return machine.Estate{}, err
 	}
 	if err := e.readInfo(info); err != nil {
 		return machine.Estate{}, err
 	}
-	if err := e.readDetails(); err != nil {
+	if err := e.readDetails(ctx); err != nil {
 		return machine.Estate{}, err
 	}
-	free, err := e.readDatastores()
+	free, err := e.readDatastores(ctx)
 	if err != nil {
 		return machine.Estate{}, err
 	}
@@ -113,7 +114,7 @@ func schema(tab string, rows int, columns ...*sheet.Column) sheet.Schema {
 var tagHeader = regexp.MustCompile(`(?i)^(?:vInfo)?_?tags?[_: ]+(.+)$`)
 
 // findInfo reads vInfo or, where no sheet has that name, the only one that has its columns.
-func (e *export) findInfo(path string, categories []string) (*sheet.Table, error) {
+func (e *export) findInfo(ctx context.Context, path string, categories []string) (*sheet.Table, error) {
 	wanted := schema("vInfo", machine.MaxVMs, infoColumns...)
 	wanted.Extra = func(header string) bool {
 		return tagHeader.MatchString(header) || header != "" && slices.ContainsFunc(categories, func(c string) bool { return strings.EqualFold(c, header) })
@@ -126,7 +127,7 @@ func (e *export) findInfo(path string, categories []string) (*sheet.Table, error
 	}
 	var info *sheet.Table
 	for _, candidate := range candidates {
-		table, err := candidate.Read(wanted)
+		table, err := candidate.Read(ctx, wanted)
 		switch other := errors.Is(err, sheet.ErrNoHeader) || errors.Is(err, sheet.ErrEmpty); {
 		case other && len(candidates) > 1:
 		case other:

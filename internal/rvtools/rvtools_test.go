@@ -22,7 +22,7 @@ func folder(t *testing.T, files map[string]string) (machine.Estate, error) {
 	for name, content := range files {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name+".csv"), []byte(content), 0o600))
 	}
-	return rvtools.Read(dir, rvtools.Options{TagCategories: []string{"owner"}})
+	return rvtools.Read(t.Context(), dir, rvtools.Options{TagCategories: []string{"owner"}})
 }
 
 func read(t *testing.T, files map[string]string) machine.Estate {
@@ -36,9 +36,9 @@ func TestAWorkbookAndAFolderReadAlike(t *testing.T) {
 	export, dir := madeup.NewExport(madeup.Estate(40)), t.TempDir()
 	require.NoError(t, export.WriteFolder(dir))
 	require.NoError(t, export.WriteWorkbook(filepath.Join(dir, "all.xlsx")))
-	files, err := rvtools.Read(dir, rvtools.Options{})
+	files, err := rvtools.Read(t.Context(), dir, rvtools.Options{})
 	require.NoError(t, err)
-	book, err := rvtools.Read(filepath.Join(dir, "all.xlsx"), rvtools.Options{})
+	book, err := rvtools.Read(t.Context(), filepath.Join(dir, "all.xlsx"), rvtools.Options{})
 	require.NoError(t, err)
 	assert.Equal(t, files, book)
 	assert.Empty(t, files.Notes)

@@ -20,6 +20,9 @@ func (r Row) Errorf(format string, args ...any) error {
 	return fmt.Errorf("%s, row %d: %s", r.table.Where, r.Number, fmt.Sprintf(format, args...))
 }
 
+// Skip notes that the row was not used, and why.
+func (r Row) Skip(why string) { r.table.skip(r.Number, why) }
+
 func (r Row) fail(column *Column, fix string) {
 	if r.table.err == nil {
 		r.table.err = r.Errorf("%s is %.80q: %s", r.table.places[column].title, r.Text(column), fix)

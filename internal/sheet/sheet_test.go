@@ -3,6 +3,7 @@ package sheet_test
 import (
 	"archive/zip"
 	"bytes"
+	"context"
 	"encoding/csv"
 	"fmt"
 	"os"
@@ -38,7 +39,7 @@ func open(path, encoding string, schema sheet.Schema) (*sheet.Table, error) {
 		return nil, err
 	}
 	defer func() { _ = book.Close() }()
-	return book.Sheets[0].Read(schema)
+	return book.Sheets[0].Read(context.Background(), schema)
 }
 
 func save(t require.TestingT, dir, content string) string {

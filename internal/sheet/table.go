@@ -1,6 +1,7 @@
 package sheet
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -54,8 +55,8 @@ func (t *Table) Has(column *Column) bool { return t.places[column] != nil }
 func (t *Table) Err() error { return t.err }
 
 // Read returns the rows below the sheet's header.
-func (s Sheet) Read(schema Schema) (*Table, error) {
-	b := &builder{schema: schema, headers: schema.headers(), table: &Table{Where: s.Where}}
+func (s Sheet) Read(ctx context.Context, schema Schema) (*Table, error) {
+	b := &builder{stopped: ctx.Err, schema: schema, headers: schema.headers(), table: &Table{Where: s.Where}}
 	if err := s.scan(schema, b); err != nil {
 		return nil, err
 	}
@@ -82,6 +83,7 @@ type builder struct {
 	schema  Schema
 	headers headers
 	table   *Table
+	stopped func() error
 	// early holds the records among which the header is looked for.
 	early   []record
 	ordered []*place
@@ -111,7 +113,9 @@ func ruled(cells []string) bool {
 }
 
 func (b *builder) add(number int, cells []string) error {
-	switch {
+	switch err := b.stopped(); {
+	case err != nil:
+		return err
 	case ruled(cells):
 		return nil
 	case b.table.places != nil:
@@ -139,7 +143,7 @@ func (b *builder) settleHeader() error {
 	b.placeColumns(b.early[best].cells)
 	for _, r := range b.early[:best] {
 		if filled := len(slices.DeleteFunc(r.cells, func(cell string) bool { return cell == "" })); filled > max(2, b.width/2) {
-			b.table.Skip(r.number, "it is above the header")
+			b.table.skip(r.number, "it is above the header")
 		}
 	}
 	for _, r := range b.early[best+1:] {
@@ -240,7 +244,7 @@ func (b *builder) repeatsHeader(number int, cells []string) (bool, error) {
 			return true, fmt.Errorf("%s, row %d: a second header has its columns in other places than the first: put both tables under one header", b.table.Where, number)
 		}
 	}
-	b.table.Skip(number, "it repeats the header")
+	b.table.skip(number, "it repeats the header")
 	return true, nil
 }
 
@@ -276,8 +280,7 @@ func clean(cell string) string {
 // maxNotes keeps a sheet of stray rows from burying the result.
 const maxNotes = 10
 
-// Skip notes that a row was not used, and why.
-func (t *Table) Skip(number int, why string) {
+func (t *Table) skip(number int, why string) {
 	if t.skipped++; t.skipped <= maxNotes {
 		t.Notes = append(t.Notes, fmt.Sprintf("%s, row %d was skipped: %s.", t.Where, number, why))
 		return

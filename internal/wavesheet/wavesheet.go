@@ -3,6 +3,7 @@ package wavesheet
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -29,13 +30,13 @@ var (
 )
 
 // Read returns the rows of a CSV file, or of the one sheet in a workbook that has the most of the columns.
-func Read(path, encoding string) (rows []plan.Row, notes []string, err error) {
+func Read(ctx context.Context, path, encoding string) (rows []plan.Row, notes []string, err error) {
 	book, err := sheet.Open(path, encoding)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer func() { _ = book.Close() }()
-	table, err := pick(path, book.Sheets)
+	table, err := pick(ctx, path, book.Sheets)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -54,9 +55,9 @@ func Read(path, encoding string) (rows []plan.Row, notes []string, err error) {
 		}
 		switch {
 		case r.VM+r.ID == "":
-			table.Skip(row.Number, "it names no VM")
+			row.Skip("it names no VM")
 		case r.App+r.ID == "" && (sheet.IsSum(r.VM) || strings.HasPrefix(r.VM, "#")):
-			table.Skip(row.Number, "it is a sum or a remark, not a VM")
+			row.Skip("it is a sum or a remark, not a VM")
 		default:
 			rows = append(rows, r)
 		}
@@ -81,7 +82,7 @@ func doubts(table *sheet.Table, rows []plan.Row) (notes []string) {
 	return notes
 }
 
-func pick(path string, sheets []sheet.Sheet) (*sheet.Table, error) {
+func pick(ctx context.Context, path string, sheets []sheet.Sheet) (*sheet.Table, error) {
 	// The id is an extra, because its header may also serve as the VM's.
 	schema := sheet.Schema{Columns: columns, MaxRows: machine.MaxVMs, Typed: true, Extra: func(header string) bool {
 		return slices.Contains([]string{"vmid", "moref"}, sheet.Key(header))
@@ -89,7 +90,7 @@ func pick(path string, sheets []sheet.Sheet) (*sheet.Table, error) {
 	var best, tied *sheet.Table
 	most := 0
 	for _, s := range sheets {
-		table, err := s.Read(schema)
+		table, err := s.Read(ctx, schema)
 		if len(sheets) > 1 && (errors.Is(err, sheet.ErrNoHeader) || errors.Is(err, sheet.ErrEmpty)) {
 			continue
 		}

@@ -17,7 +17,7 @@ func read(t *testing.T, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "apps.csv")
 	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
-	rows, notes, err := wavesheet.Read(path, "")
+	rows, notes, err := wavesheet.Read(t.Context(), path, "")
 	var out string
 	for _, r := range rows {
 		out += fmt.Sprint([]any{r.VM, r.ID, r.App, r.Tier, r.Wave, r.After})
@@ -48,12 +48,12 @@ func TestTheSheetIsFoundAmongOthers(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "book.xlsx")
 	book := madeup.Export{"About": {{"Draft"}}, "Owners": {{"Name", "Phone"}, {"desk", "1"}}, "Waves": {{"VM", "App"}, {"db", "crm"}}}
 	require.NoError(t, book.WriteWorkbook(path))
-	rows, _, err := wavesheet.Read(path, "")
+	rows, _, err := wavesheet.Read(t.Context(), path, "")
 	require.NoError(t, err)
 	assert.Equal(t, path+", sheet Waves, row 2", rows[0].Where)
 
 	book["Waves (old)"] = book["Waves"]
 	require.NoError(t, book.WriteWorkbook(path))
-	_, _, err = wavesheet.Read(path, "")
+	_, _, err = wavesheet.Read(t.Context(), path, "")
 	require.ErrorContains(t, err, "could be the wave sheet")
 }
