@@ -74,6 +74,8 @@ type waveImport struct {
 	standing member
 	child    workflow.ChildWorkflowFuture
 	ended    bool
+	// rival is what the survey said of another import of the VM.
+	rival    string
 	approval *api.Approval
 	// needsApproval is false for a source that is off.
 	needsApproval bool

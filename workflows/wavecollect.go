@@ -1,7 +1,9 @@
 package workflows
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"go.temporal.io/sdk/temporal"
@@ -139,8 +141,8 @@ func outcomeOf(ctx workflow.Context, m *waveImport) (status api.ImportStatus) {
 	case err == nil || isFailed && failed.Details(&status) == nil || isStopped && stopped.Details(&status) == nil:
 		return status
 	case temporal.IsWorkflowExecutionAlreadyStartedError(err):
-		return api.ImportStatus{Phase: api.PhaseFailed, Error: api.Errorf(api.CodeImportInProgress,
-			"Import %s, which this wave did not start, is already working on this VM. See whose it is with `vmferry status %s`. This wave changed nothing.", id, id)}
+		return api.ImportStatus{Phase: api.PhaseFailed, Error: api.Errorf(api.CodeImportInProgress, "%s This wave left it alone.", cmp.Or(m.rival,
+			fmt.Sprintf("Import %s, of another wave or on its own, is already working on this VM. See whose it is with `vmferry status %s`.", id, id)))}
 	default:
 		return api.ImportStatus{Phase: api.PhaseFailed, Error: api.Errorf(api.CodeTerminated,
 			"The import was terminated, so nothing was undone and the source may be off. Run `vmferry recover %s`.", id)}

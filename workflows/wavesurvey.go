@@ -103,6 +103,9 @@ func (v *wave) enlist(ctx workflow.Context, m *waveImport, vm activities.Surveye
 		m.entry.ID, m.standing.VM, m.needsApproval = api.ImportID(v.doc.Source, vm.VM.Source.ID), vm.VM, vm.Load.Running
 		if vm.Problem != nil {
 			m.entry.Warnings = []string{"It would be refused now. " + vm.Problem.Error()}
+			if vm.Problem.Code == api.CodeImportInProgress {
+				m.rival = vm.Problem.Message
+			}
 		}
 		// The document has been checked, and a time that has passed is no error.
 		m.approval, _ = standingApproval(ctx, m.Input.Cutover, "the wave")

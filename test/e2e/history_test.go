@@ -42,22 +42,28 @@ func (w *world) history(t *testing.T, id, run string) *historypb.History {
 // machineNames matches where Temporal notes the host and process of a client.
 var machineNames = regexp.MustCompile(`("(?:identity|name|workerInstanceKey)":\s*")(?:[^"]*@[^"]*|[^":]+:[0-9a-f-]{36})"`)
 
-// saveHistory never overwrites: a history that was released must go on replaying.
 func (s *subject) saveHistory(name string) {
 	s.t.Helper()
+	if *recordAs != "" {
+		s.world.saveHistory(s.t, s.run().WorkflowID, name)
+	}
+}
+
+// saveHistory never overwrites: a history that was released must go on replaying.
+func (w *world) saveHistory(t *testing.T, id, name string) {
+	t.Helper()
 	if *recordAs == "" {
 		return
 	}
-	run := s.run()
-	_ = s.temporal.GetWorkflow(s.t.Context(), run.WorkflowID, "").Get(s.t.Context(), nil) // only its closing matters
-	data := must(temporalproto.CustomJSONMarshalOptions{}.Marshal(s.history(s.t, run.WorkflowID, "")))(s.t)
+	_ = w.temporal.GetWorkflow(t.Context(), id, "").Get(t.Context(), nil) // only its closing matters
+	data := must(temporalproto.CustomJSONMarshalOptions{}.Marshal(w.history(t, id, "")))(t)
 	var packed bytes.Buffer
 	zip := gzip.NewWriter(&packed)
 	_, err := zip.Write(machineNames.ReplaceAll(data, []byte(`${1}worker"`)))
-	require.NoError(s.t, errors.Join(err, zip.Close()))
+	require.NoError(t, errors.Join(err, zip.Close()))
 	path := filepath.Join("..", "..", "workflows", "testdata", "histories", *recordAs, name+".json.gz")
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		require.NoError(s.t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, packed.Bytes(), 0o644)))
+		require.NoError(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, packed.Bytes(), 0o644)))
 	}
 }
 
