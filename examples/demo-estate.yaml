@@ -30,3 +30,10 @@ vms:
     memoryMiB: 8192
   - name: flaky-01
     fault: transfer-fails
+  # The VMs of wave.yaml.
+  - {name: ldap-01, folder: prod/directory, host: esx-2, copyTime: 3s}
+  - {name: crm-db, folder: prod/crm, host: esx-2, disks: [{sizeMiB: 16}, {sizeMiB: 32}], copyTime: 8s, ports: [5432]}
+  - {name: crm-app-1, folder: prod/crm, copyTime: 4s}
+  - {name: crm-app-2, folder: prod/crm, host: esx-2, copyTime: 4s}
+  - {name: build-01, folder: ci, copyTime: 6s}
+  - {name: Build Agent 02, folder: ci}

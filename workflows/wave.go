@@ -152,12 +152,6 @@ func (v *wave) end(ctx workflow.Context, failure *api.Error) (api.WaveStatus, er
 	return *s, closingError(phase, s.Error, *s)
 }
 
-func (w Workflows) registerWaves(registry Registry) {
-	registry.RegisterWorkflowWithOptions(w.wave, workflow.RegisterOptions{Name: api.WorkflowWave})
-	registry.RegisterWorkflowWithOptions(w.checkWave, workflow.RegisterOptions{Name: api.WorkflowCheckWave})
-	registry.RegisterWorkflowWithOptions(w.rollbackApp, workflow.RegisterOptions{Name: api.WorkflowRollbackApp})
-}
-
 // alarm is the wave's one timer. It is kept across wakings, because each new one costs events.
 type alarm struct {
 	at    time.Time

@@ -30,6 +30,8 @@ type Registry interface {
 
 // Register adds every workflow under its public name.
 func (w Workflows) Register(registry Registry) {
+	registry.RegisterWorkflowWithOptions(w.checkWave, workflow.RegisterOptions{Name: api.WorkflowCheckWave})
+	registry.RegisterWorkflowWithOptions(w.rollbackApp, workflow.RegisterOptions{Name: api.WorkflowRollbackApp})
 	registry.RegisterWorkflowWithOptions(w.importVM, workflow.RegisterOptions{Name: api.WorkflowImportVM})
 	registry.RegisterWorkflowWithOptions(w.resolveVM, workflow.RegisterOptions{Name: api.WorkflowResolveVM})
 	registry.RegisterWorkflowWithOptions(w.rollback, workflow.RegisterOptions{Name: api.WorkflowRollback})
