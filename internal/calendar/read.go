@@ -193,8 +193,10 @@ func (r *reader) moment(path, text string, zone *time.Location, isEnd bool) (tim
 }
 
 func (r *reader) days(path string, written []string) (days [7]bool) {
-	if len(written) == 0 {
+	if written == nil {
 		written = []string{"sun-sat"}
+	} else if len(written) == 0 {
+		r.problem(path, "days is empty. Name some, or leave it out to mean every day.")
 	}
 	for i, entry := range written {
 		for item := range strings.SplitSeq(strings.ReplaceAll(entry, "–", "-"), ",") {

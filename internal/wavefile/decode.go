@@ -99,7 +99,10 @@ func (d *decoder) scalar(path string, node *yaml.Node, into reflect.Value) {
 		if err != nil {
 			d.problem(path, node, "%.80q is not a whole number.", node.Value)
 		}
-		into.SetInt(n)
+		// Zero stands for the default, which is not what someone who writes it means.
+		if into.SetInt(n); err == nil && n == 0 && path != "failureBudget" {
+			d.problem(path, node, "%s must be at least 1. Leave it out for the default.", path)
+		}
 	case slices.Contains([]string{"true", "yes", "on"}, word):
 		into.SetBool(true)
 	case !slices.Contains([]string{"false", "no", "off"}, word):

@@ -135,6 +135,7 @@ func TestWhatCannotBeAWaveIsRefused(t *testing.T) {
 	for words, content := range map[string]string{
 		"is empty": "# nothing\n", "limit of 1 MiB": strings.Repeat("#", wavefile.MaxBytes+1), "not tabs": "vms:\n\t- a", "Expected keys": "[a]",
 		"second YAML document": clean + "---\n" + clean, "limit is 500": many, "its aliases repeat": "vms: &v " + row("a") + "\nx: [&t " + row("*v") + ", &a {tiers: *t}]\napps: " + row("*a"),
+		"at least 1": "maxConcurrent: 0", "days is empty": "windows: [{days: [], start: 1:00, end: 2:00}]",
 		"no namespace": "vms: [a]", "this vmferry reads": "apiVersion: vmferry.io/v2", "takes an alias": "defaults: &d {<<: *d}",
 	} {
 		_, problems := wavefile.Read([]byte(content))
