@@ -30,6 +30,7 @@ var otherCRDs = []crd{
 	{"kubeovn.io", "v1", "IP", "ips", true},
 	{"helm.toolkit.fluxcd.io", "v2", "HelmRelease", "helmreleases", false},
 	{"cdi.kubevirt.io", "v1beta1", "DataVolume", "datavolumes", false},
+	{"cdi.kubevirt.io", "v1beta1", "CDIConfig", "cdiconfigs", true},
 	{"k8s.cni.cncf.io", "v1", "NetworkAttachmentDefinition", "network-attachment-definitions", false},
 	{"kubevirt.io", "v1", "VirtualMachine", "virtualmachines", false},
 	{"kubevirt.io", "v1", "VirtualMachineInstance", "virtualmachineinstances", false},

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
+	"github.com/vmferry/vmferry/internal/lab/cdi"
 	"github.com/vmferry/vmferry/internal/lab/control"
 	"github.com/vmferry/vmferry/internal/lab/estate"
 	"github.com/vmferry/vmferry/internal/lab/forklift"
@@ -55,10 +56,11 @@ type Lab struct {
 	Cluster *control.Cluster
 	Config  *rest.Config
 	CA      *pki.Pair
+	CDI     *cdi.CDI
 	// Forklift is nil when RealForklift is not.
-	Forklift                                  *forklift.Forklift
-	Temporal, APIServer, Worker, RealForklift *process.Process
-	TemporalAddress, WebUI, InventoryURL      string
+	Forklift                                             *forklift.Forklift
+	Temporal, APIServer, Worker, RealForklift            *process.Process
+	TemporalAddress, WebUI, InventoryURL, UploadProxyURL string
 
 	server *pki.Pair
 	log    *slog.Logger
@@ -128,16 +130,21 @@ func (l *Lab) run(ctx context.Context, p *process.Process) error {
 
 // serve runs a handler over TLS on loopback, and returns its URL.
 func (l *Lab) serve(handler http.Handler) (string, error) {
+	address, err := l.serveAs(l.server, handler)
+	return "https://" + address.String(), err
+}
+
+func (l *Lab) serveAs(identity *pki.Pair, handler http.Handler) (*net.TCPAddr, error) {
 	listener, err := net.Listen("tcp", process.Loopback(0))
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	server := &http.Server{
-		Handler: handler, TLSConfig: l.server.ServerConfig(), ReadHeaderTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(l.log.Handler(), slog.LevelWarn),
+		Handler: handler, TLSConfig: identity.ServerConfig(), ReadHeaderTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(l.log.Handler(), slog.LevelWarn),
 	}
 	go func() { _ = server.ServeTLS(listener, "", "") }()
 	l.onClose(func() { _ = server.Close() })
-	return "https://" + listener.Addr().String(), nil
+	return listener.Addr().(*net.TCPAddr), nil
 }
 
 func (l *Lab) startTemporal(ctx context.Context) error {
@@ -215,6 +222,6 @@ func (l *Lab) Deadlines() string {
 	}
 	phases := func(seconds, count time.Duration) time.Duration { return seconds*time.Second + count*pace }
 	return fmt.Sprintf("provider=%s,validation=%s,shutdown=%s,settle=15s,queue=%s,stall=%s,conversion=5s,handoff=%s,verify=%s,cleanup=%s,step=%s,"+
-		"retry=200ms,heartbeat=8s,idle-plan=30s,progress=1s",
+		"retry=200ms,heartbeat=8s,idle-plan=30s,progress=1s,abandon=30s",
 		phases(30, 4), phases(30, 4), shutdownDeadline(pace), phases(60, 20), phases(20, 4)+longest/5, phases(30, 4), phases(15, 4), phases(20, 4), phases(15, 4))
 }

@@ -2,9 +2,11 @@ package lab
 
 import (
 	"context"
+	"crypto/x509/pkix"
 	"errors"
 	"math/rand/v2"
 	"net"
+	"net/http"
 	"os"
 	"strconv"
 	"time"
@@ -20,6 +22,7 @@ import (
 	"github.com/vmferry/vmferry/internal/lab/forklift"
 	"github.com/vmferry/vmferry/internal/lab/kubevirt"
 	"github.com/vmferry/vmferry/internal/lab/node"
+	"github.com/vmferry/vmferry/internal/lab/pki"
 	"github.com/vmferry/vmferry/internal/lab/process"
 	"github.com/vmferry/vmferry/internal/lab/vcenter"
 	"github.com/vmferry/vmferry/k8sclient"
@@ -77,7 +80,9 @@ func (l *Lab) startStandIns(ctx context.Context) error {
 		return err
 	}
 	node.Start(l.Cluster, l.Path("volumes"))
-	cdi.Start(l.Cluster, l.VCenter)
+	if err := l.startCDI(ctx); err != nil {
+		return err
+	}
 	kubevirt.Start(l.Cluster, l.VCenter, byte(1+rand.IntN(250)))
 	cozystack.Start(l.Cluster, estate.On(l.Estate.FirmwareField))
 	if l.ForkliftController != "" {
@@ -86,6 +91,29 @@ func (l *Lab) startStandIns(ctx context.Context) error {
 	l.Forklift = forklift.Start(l.Cluster, l.VCenter, time.Duration(l.Estate.PrecopyInterval))
 	l.InventoryURL, err = l.serve(l.Forklift)
 	return err
+}
+
+// startCDI gives the proxy a certificate for its Service only, as it has behind Cozystack's ingress, which passes TLS through.
+func (l *Lab) startCDI(ctx context.Context) error {
+	l.CDI = cdi.Start(l.Cluster, l.VCenter)
+	signer, err := pki.NewCA()
+	if err != nil {
+		return err
+	}
+	serve := func(service string, handler http.Handler) (*net.TCPAddr, error) {
+		identity, err := signer.IssueFor(pkix.Name{CommonName: service}, service)
+		if err != nil {
+			return nil, err
+		}
+		return l.serveAs(identity, handler)
+	}
+	tokens, tokensErr := serve(cdi.APIService, l.CDI.API())
+	proxy, err := serve(cdi.ProxyService, l.CDI.Proxy())
+	if err := errors.Join(tokensErr, err); err != nil {
+		return err
+	}
+	l.UploadProxyURL = "https://" + proxy.String()
+	return l.CDI.Register(ctx, tokens.Port, l.UploadProxyURL, signer.CertPEM)
 }
 
 // startRealForklift runs the user's controller. It has no setting that keeps its listeners to loopback.

@@ -1,9 +1,10 @@
 // Package cdi stands in for the Containerized Data Importer: it gives each
-// DataVolume a claim, and fills it with the bytes of a simulated VM's disk.
+// DataVolume a claim, and fills it with the bytes of a simulated VM's disk or of an upload.
 package cdi
 
 import (
 	"context"
+	"crypto/rand"
 	"maps"
 	"sync"
 	"time"
@@ -16,7 +17,8 @@ import (
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
-type cdi struct {
+// CDI is the running stand-in.
+type CDI struct {
 	*control.Cluster
 	vcenter *vcenter.VCenter
 	volumes control.Cache[control.DataVolume]
@@ -24,16 +26,23 @@ type cdi struct {
 	copies sync.Map
 	// victims holds the Migration that a VM's "once" fault strikes, by VM id.
 	victims sync.Map
+	timers  control.Timers
+	// key signs upload tokens.
+	key string
+
+	mu      sync.Mutex
+	uploads []*Upload
 }
 
 // Start runs the stand-in.
-func Start(c *control.Cluster, v *vcenter.VCenter) {
-	s := &cdi{Cluster: c, vcenter: v, volumes: control.Watch(c, control.DataVolumes)}
+func Start(c *control.Cluster, v *vcenter.VCenter) *CDI {
+	s := &CDI{Cluster: c, vcenter: v, key: rand.Text(), volumes: control.Watch(c, control.DataVolumes)}
 	loop := control.Run(c, s.volumes, s.reconcile)
 	control.Watch(c, k8sclient.Claims).OnChange(func(claim *corev1.PersistentVolumeClaim) { loop.Wake(claim.Namespace, claim.Name) })
+	return s
 }
 
-func (s *cdi) reconcile(ctx context.Context, namespace, name string) (time.Duration, error) {
+func (s *CDI) reconcile(ctx context.Context, namespace, name string) (time.Duration, error) {
 	volume := s.volumes.Get(namespace, name)
 	if volume == nil || volume.DeletionTimestamp != nil {
 		s.stopCopy(namespace, name)
@@ -49,7 +58,7 @@ func (s *cdi) reconcile(ctx context.Context, namespace, name string) (time.Durat
 }
 
 // sync follows pkg/controller/datavolume/controller-base.go.
-func (s *cdi) sync(ctx context.Context, volume *control.DataVolume) (status control.DataVolumeStatus, again time.Duration, err error) {
+func (s *CDI) sync(ctx context.Context, volume *control.DataVolume) (status control.DataVolumeStatus, again time.Duration, err error) {
 	claims := k8sclient.Claims.In(s.Kube, volume.Namespace)
 	status = control.DataVolumeStatus{ClaimName: volume.Name, Phase: "Pending", Progress: "N/A"}
 	claim, err := claims.Get(ctx, volume.Name)
@@ -85,6 +94,8 @@ func (s *cdi) sync(ctx context.Context, volume *control.DataVolume) (status cont
 	case populated || volume.Spec.Source.Blank != nil:
 		status.Phase = "Succeeded"
 		return status, 0, nil
+	case volume.Spec.Source.Upload != nil:
+		return s.listen(ctx, volume, claim)
 	case volume.Status.Phase == "Succeeded" || volume.Spec.Source.VDDK == nil:
 		return volume.Status, 0, nil
 	}

@@ -31,14 +31,14 @@ type importer struct {
 	scratch *corev1.PersistentVolumeClaim
 }
 
-func (s *cdi) stopCopy(namespace, name string) {
+func (s *CDI) stopCopy(namespace, name string) {
 	if running, ok := s.copies.LoadAndDelete(namespace + "/" + name); ok {
 		running.(*importer).release()
 	}
 }
 
 // fill moves a VDDK import on.
-func (s *cdi) fill(ctx context.Context, volume *control.DataVolume, claim *corev1.PersistentVolumeClaim) (control.DataVolumeStatus, time.Duration, error) {
+func (s *CDI) fill(ctx context.Context, volume *control.DataVolume, claim *corev1.PersistentVolumeClaim) (control.DataVolumeStatus, time.Duration, error) {
 	status := control.DataVolumeStatus{ClaimName: claim.Name, Phase: "ImportInProgress", Progress: "0.00%"}
 	checkpoint := ""
 	if n := len(volume.Spec.Checkpoints); n > 0 {
@@ -89,14 +89,15 @@ func finished(volume *control.DataVolume) control.DataVolumeStatus {
 }
 
 // fault turns the faults that strike once into TransferFails for the first Migration that they meet.
-func (s *cdi) fault(vm *vcenter.VM, volume *control.DataVolume) string {
+func (s *CDI) fault(vm *vcenter.VM, volume *control.DataVolume) string {
 	if vm == nil {
 		return ""
 	}
 	if vm.Fault == estate.FirstDiskFails && volume.Spec.Source.VDDK.BackingFile == vm.Files[0] {
 		return estate.TransferFails
 	}
-	if vm.Fault == estate.TransferFailsOnce || vm.Fault == estate.CutoverFailsOnce && volume.Spec.FinalCheckpoint {
+	if vm.Fault == estate.TransferFailsOnce || vm.Fault == estate.FirstDiskFailsOnce && volume.Spec.Source.VDDK.BackingFile == vm.Files[0] ||
+		vm.Fault == estate.CutoverFailsOnce && volume.Spec.FinalCheckpoint {
 		if first, _ := s.victims.LoadOrStore(vm.ID, volume.Labels["migration"]); first == volume.Labels["migration"] {
 			return estate.TransferFails
 		}
@@ -105,7 +106,7 @@ func (s *cdi) fault(vm *vcenter.VM, volume *control.DataVolume) string {
 }
 
 // importer returns the running pass, and starts one if need be. problem is what would crash the real pod.
-func (s *cdi) importer(ctx context.Context, volume *control.DataVolume, claim *corev1.PersistentVolumeClaim, checkpoint string) (running *importer, problem, err error) {
+func (s *CDI) importer(ctx context.Context, volume *control.DataVolume, claim *corev1.PersistentVolumeClaim, checkpoint string) (running *importer, problem, err error) {
 	key, pass := volume.Namespace+"/"+volume.Name, string(claim.UID)+checkpoint
 	if found, ok := s.copies.Load(key); ok && found.(*importer).pass == pass {
 		return found.(*importer), nil, nil
@@ -132,14 +133,15 @@ func (s *cdi) importer(ctx context.Context, volume *control.DataVolume, claim *c
 }
 
 // ensureScratch takes the scratch space's share of the quota. Without it the import hangs, as CDI's does.
-func (s *cdi) ensureScratch(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*corev1.PersistentVolumeClaim, error) {
+func (s *CDI) ensureScratch(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*corev1.PersistentVolumeClaim, error) {
 	claims := k8sclient.Claims.In(s.Kube, claim.Namespace)
 	if found, err := claims.Get(ctx, claim.Name+"-scratch"); found != nil || err != nil {
 		return found, err
 	}
 	size := resource.NewQuantity(claim.Spec.Resources.Requests.Storage().Value()*106/100, resource.BinarySI)
+	// Its pod is what makes it bind, on any class.
 	scratch, err := claims.Create(ctx, &corev1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Name: claim.Name + "-scratch", OwnerReferences: control.OwnedBy(k8sclient.Claims, claim)},
+		ObjectMeta: metav1.ObjectMeta{Name: claim.Name + "-scratch", Annotations: map[string]string{control.BindAtOnce: ""}, OwnerReferences: control.OwnedBy(k8sclient.Claims, claim)},
 		Spec: corev1.PersistentVolumeClaimSpec{
 			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: claim.Spec.StorageClassName,
 			Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: *size}},
@@ -151,7 +153,7 @@ func (s *cdi) ensureScratch(ctx context.Context, claim *corev1.PersistentVolumeC
 	return scratch, nil
 }
 
-func (s *cdi) complete(ctx context.Context, running *importer, vm *vcenter.VM, claim *corev1.PersistentVolumeClaim, checkpoint string) error {
+func (s *CDI) complete(ctx context.Context, running *importer, vm *vcenter.VM, claim *corev1.PersistentVolumeClaim, checkpoint string) error {
 	volume, err := k8sclient.Volumes.In(s.Kube, "").Get(ctx, claim.Spec.VolumeName)
 	if volume == nil {
 		return errors.Join(err, errors.New("the claim has no volume"))
@@ -182,13 +184,13 @@ func (s *cdi) complete(ctx context.Context, running *importer, vm *vcenter.VM, c
 
 func copiedMark(checkpoint string) string {
 	if checkpoint == "" {
-		return "cdi.kubevirt.io/storage.pod.phase"
+		return podPhase
 	}
 	return control.CheckpointCopied + checkpoint
 }
 
 // crash leaves an importer pod that has restarted four times, which is what makes Forklift give up.
-func (s *cdi) crash(ctx context.Context, claim *corev1.PersistentVolumeClaim, message string) error {
+func (s *CDI) crash(ctx context.Context, claim *corev1.PersistentVolumeClaim, message string) error {
 	pods, name := control.Pods.In(s.Kube, claim.Namespace), claim.Annotations[control.ImporterPod]
 	pod, err := pods.Get(ctx, name)
 	if pod == nil && err == nil {

@@ -50,8 +50,9 @@ type DataVolume struct {
 	Spec              struct {
 		ContentType string `json:"contentType,omitempty"`
 		Source      struct {
-			Blank *struct{}   `json:"blank,omitempty"`
-			VDDK  *VDDKSource `json:"vddk,omitempty"`
+			Blank  *struct{}   `json:"blank,omitempty"`
+			Upload *struct{}   `json:"upload,omitempty"`
+			VDDK   *VDDKSource `json:"vddk,omitempty"`
 		} `json:"source"`
 		Storage struct {
 			Resources        corev1.VolumeResourceRequirements `json:"resources"`
@@ -81,6 +82,9 @@ type Checkpoint struct {
 
 // CheckpointCopied starts the annotation that CDI puts on a claim. A snapshot's id ends it.
 const CheckpointCopied = "cdi.kubevirt.io/storage.checkpoint.copied."
+
+// BindAtOnce is the annotation that has CDI bind a claim even on a class that waits for a consumer.
+const BindAtOnce = "cdi.kubevirt.io/storage.bind.immediate.requested"
 
 // ImporterPod is the annotation that names a claim's importer pod.
 const ImporterPod = "cdi.kubevirt.io/storage.import.importPodName"

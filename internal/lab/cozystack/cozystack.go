@@ -81,7 +81,7 @@ type flux struct {
 func Start(c *control.Cluster, firmwareField bool) {
 	for _, f := range []*flux{
 		{Cluster: c, kind: Instances, chart: instanceChart{c, firmwareField}, patience: 4 * time.Second},
-		{Cluster: c, kind: Disks, chart: diskChart{c}, patience: time.Minute},
+		{Cluster: c, kind: Disks, chart: diskChart{c}, patience: 4 * time.Second},
 	} {
 		loop := control.Run(c, control.Watch(c, f.kind), f.reconcile)
 		wake := func(object *k8sclient.Meta) {
@@ -105,8 +105,17 @@ func (f *flux) reconcile(ctx context.Context, namespace, name string) (time.Dura
 		return f.uninstall(ctx, app)
 	}
 	current, err := f.mirror(ctx, app)
-	if err != nil || !busy && current.Status.ObservedGeneration == current.Generation {
+	if err != nil {
 		return 0, err
+	}
+	if !busy && current.Status.ObservedGeneration == current.Generation {
+		// The real one tries a release that timed out again and again, which comes to something only once it is ready.
+		if last := meta.FindStatusCondition(app.Status.Conditions, "Ready"); f.kind != Disks || last == nil || last.Message != timedOut {
+			return 0, nil
+		}
+		if ready, err := f.chart.ready(ctx, current); !ready {
+			return 0, err
+		}
 	}
 	all := releases.In(f.Kube, namespace)
 	if !busy {
@@ -130,7 +139,6 @@ func (f *flux) reconcile(ctx context.Context, namespace, name string) (time.Dura
 		return again, nil
 	}
 	if ready.Status == metav1.ConditionTrue || ready.Message == timedOut {
-		// The real one tries a release that timed out again, with the same result.
 		current.Status.ObservedGeneration = running.(*action).Generation
 		if _, err := all.UpdateStatus(ctx, current); err != nil {
 			return 0, err

@@ -18,7 +18,10 @@ func (c diskChart) install(ctx context.Context, r *release) (problem, err error)
 	values := struct {
 		Storage      resource.Quantity `json:"storage"`
 		StorageClass string            `json:"storageClass"`
-	}{resource.MustParse("5Gi"), "replicated"}
+		Source       struct {
+			Upload *struct{} `json:"upload"`
+		} `json:"source"`
+	}{Storage: resource.MustParse("5Gi"), StorageClass: "replicated"}
 	if problem := readValues(r, &values); problem != nil {
 		return problem, nil
 	}
@@ -39,6 +42,9 @@ func (c diskChart) install(ctx context.Context, r *release) (problem, err error)
 	}
 	volume := &control.DataVolume{ObjectMeta: helmMeta(r)}
 	volume.Spec.ContentType, volume.Spec.Source.Blank, volume.Spec.Storage.StorageClassName = "kubevirt", &struct{}{}, values.StorageClass
+	if values.Source.Upload != nil {
+		volume.Spec.Source.Blank, volume.Spec.Source.Upload, volume.Annotations[control.BindAtOnce] = nil, values.Source.Upload, ""
+	}
 	volume.Spec.Storage.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: values.Storage}
 	return nil, control.IgnoreExists(volumes.Create(ctx, volume))
 }

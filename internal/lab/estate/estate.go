@@ -25,21 +25,25 @@ const (
 
 // The faults that a VM can be given. docs/lab.md describes each.
 const (
-	TransferFails     = "transfer-fails"
-	TransferFailsOnce = "transfer-fails-once"
-	FirstDiskFails    = "first-disk-fails"
-	TransferStalls    = "transfer-stalls"
-	DataVolumeFails   = "datavolume-fails"
-	CutoverFailsOnce  = "cutover-fails-once"
-	NoDisks           = "no-disks"
-	ShutdownIgnored   = "shutdown-ignored"
-	ShutdownLate      = "shutdown-late"
-	BootFails         = "boot-fails"
-	GuestHangs        = "guest-hangs"
+	TransferFails       = "transfer-fails"
+	TransferFailsOnce   = "transfer-fails-once"
+	FirstDiskFails      = "first-disk-fails"
+	FirstDiskFailsOnce  = "first-disk-fails-once"
+	FirstDiskStallsOnce = "first-disk-stalls-once"
+	ExportEndsEarly     = "export-ends-early"
+	TransferStalls      = "transfer-stalls"
+	DataVolumeFails     = "datavolume-fails"
+	CutoverFailsOnce    = "cutover-fails-once"
+	NoDisks             = "no-disks"
+	ShutdownIgnored     = "shutdown-ignored"
+	ShutdownLate        = "shutdown-late"
+	BootFails           = "boot-fails"
+	GuestHangs          = "guest-hangs"
 )
 
 var faults = []string{
-	TransferFails, TransferFailsOnce, FirstDiskFails, TransferStalls, DataVolumeFails, CutoverFailsOnce, NoDisks, ShutdownIgnored, ShutdownLate, BootFails, GuestHangs,
+	TransferFails, TransferFailsOnce, FirstDiskFails, FirstDiskFailsOnce, FirstDiskStallsOnce, ExportEndsEarly, TransferStalls, DataVolumeFails,
+	CutoverFailsOnce, NoDisks, ShutdownIgnored, ShutdownLate, BootFails, GuestHangs,
 }
 
 // Estate is a lab. A nil *bool means true.
@@ -77,6 +81,10 @@ type VM struct {
 	Ports    []uint16 `yaml:"ports,omitempty"`
 	CopyTime Duration `yaml:"copyTime,omitempty"`
 	Fault    string   `yaml:"fault,omitempty"`
+	// LeaseTimeout is how long an export lease lives without a progress call. Zero is five minutes.
+	LeaseTimeout Duration `yaml:"leaseTimeout,omitempty"`
+	// Denied lists privileges that the account lacks on the VM.
+	Denied []string `yaml:"denied,omitempty"`
 }
 
 // Disk holds seeded bytes, or a file's.

@@ -49,7 +49,7 @@ func (n *node) provision(ctx context.Context, namespace, name string) (time.Dura
 	if class == nil || class.Provisioner != Driver {
 		return 0, err
 	}
-	_, forced := claim.Annotations["cdi.kubevirt.io/storage.bind.immediate.requested"]
+	_, forced := claim.Annotations[control.BindAtOnce]
 	if *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer && !forced {
 		return 0, nil
 	}

@@ -35,6 +35,16 @@ func (p *Pair) Issue(subject pkix.Name, hosts ...string) (*Pair, error) {
 	}, p)
 }
 
+// IssueFor returns a certificate for a server that is good for one name, and not for loopback.
+func (p *Pair) IssueFor(subject pkix.Name, host string) (*Pair, error) {
+	return sign(&x509.Certificate{
+		Subject: subject, DNSNames: []string{host}, KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}, p)
+}
+
+// Certificate is the parsed certificate.
+func (p *Pair) Certificate() *x509.Certificate { return p.cert }
+
 // ServerConfig serves the certificate.
 func (p *Pair) ServerConfig() *tls.Config {
 	return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{{Certificate: [][]byte{p.cert.Raw}, PrivateKey: p.key}}}

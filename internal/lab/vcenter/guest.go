@@ -20,23 +20,42 @@ import (
 	"github.com/vmferry/vmferry/internal/lab/estate"
 )
 
-// intercept corrects the simulator, whose guests stop at once, Tools or not, and whose disks have no locks.
+// intercept corrects the simulator, whose guests stop at once, Tools or not, whose disks have no locks, and which exports nothing.
 func (v *VCenter) intercept(ctx *simulator.Context, method *simulator.Method) (mo.Reference, types.BaseMethodFault) {
-	if ctx.Session == nil || method.Name != "PowerOnVM_Task" && method.Name != "ShutdownGuest" {
+	if ctx.Session == nil {
 		return nil, nil
 	}
-	vm := v.VM(method.This.Value)
-	if vm == nil {
-		return nil, nil
+	switch vm := v.VM(method.This.Value); {
+	case method.Name == "HasPrivilegeOnEntity":
+		return v.authorize(method), nil
+	case method.Name == "CancelTask":
+		return nil, v.cancelTask(ctx, method.This)
+	case vm == nil:
+	case method.Name == "ExportVm":
+		return v.export(method, vm)
+	case method.Name == "PowerOnVM_Task":
+		return nil, v.powerOn(ctx, vm, method.This)
+	case method.Name == "ShutdownGuest":
+		return v.shutDown(method, vm)
 	}
-	if method.Name == "PowerOnVM_Task" {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		if v.readers[vm.ID] > 0 {
-			return nil, &types.FileLocked{FileFault: types.FileFault{File: vm.Files[0]}}
-		}
-		return nil, nil
+	return nil, nil
+}
+
+func (v *VCenter) powerOn(ctx *simulator.Context, vm *VM, ref types.ManagedObjectReference) types.BaseMethodFault {
+	v.mu.Lock()
+	locked := v.readers[vm.ID] > 0
+	v.mu.Unlock()
+	if locked {
+		return &types.FileLocked{FileFault: types.FileFault{File: vm.Files[0]}}
 	}
+	// A host rewrites the VM's configuration file as it starts it.
+	if source, ok := ctx.Map.Get(ref).(*simulator.VirtualMachine); ok {
+		ctx.WithLock(source, func() { source.Config.ChangeVersion = time.Now().UTC().Format(time.RFC3339Nano) })
+	}
+	return nil
+}
+
+func (v *VCenter) shutDown(method *simulator.Method, vm *VM) (mo.Reference, types.BaseMethodFault) {
 	takes := v.options.Delay
 	switch {
 	case !v.On(vm.ID):

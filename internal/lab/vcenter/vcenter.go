@@ -1,11 +1,12 @@
 // Package vcenter runs govmomi's vCenter simulator, made as strict as the real
-// one about shutdowns and disk locks, with real bytes behind each disk.
+// one about shutdowns and disk locks, with real bytes behind each disk and exports of them.
 package vcenter
 
 import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"net/http"
 	"net/url"
 	"sync"
 	"time"
@@ -38,10 +39,15 @@ type VCenter struct {
 	// URL has no login in it.
 	URL    string
 	Client *vim25.Client
+	// HostAddress is where every ESXi host serves its exports.
+	HostAddress string
 
-	options Options
-	model   *simulator.Model
-	server  *simulator.Server
+	options        Options
+	model          *simulator.Model
+	server         *simulator.Server
+	hosts          *http.Server
+	hostPort       int32
+	hostThumbprint string
 	// layout guards the making of folders, hosts and networks.
 	layout sync.Mutex
 	places map[string]types.ManagedObjectReference
@@ -51,6 +57,9 @@ type VCenter struct {
 	files   map[string]*VM
 	readers map[string]int
 	origins map[string]*VM
+	// tickets has every lease by the ticket in its URLs, and leases those of each VM.
+	tickets map[string]*lease
+	leases  map[string][]*lease
 }
 
 // VM is a source VM.
@@ -71,6 +80,11 @@ func Start(ctx context.Context, options Options) (*VCenter, error) {
 	v := &VCenter{
 		options: options, model: model, places: map[string]types.ManagedObjectReference{},
 		vms: map[string]*VM{}, files: map[string]*VM{}, readers: map[string]int{}, origins: map[string]*VM{},
+		tickets: map[string]*lease{}, leases: map[string][]*lease{},
+	}
+	if err := v.startHosts(); err != nil {
+		model.Remove()
+		return nil, fmt.Errorf("start the ESXi hosts: %w", err)
 	}
 	model.Map().Handler = v.intercept
 	model.Service.TLS, model.Service.RegisterEndpoints = options.TLS, true
@@ -105,6 +119,7 @@ func (v *VCenter) Accepts(user, password string) bool {
 func (v *VCenter) Close() {
 	// The server's own Close would wait for ever on a client's long poll for updates.
 	_ = v.server.Config.Close()
+	_ = v.hosts.Close()
 	v.model.Remove()
 }
 
