@@ -7,8 +7,10 @@ package activities
 
 import (
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/cdi"
 	"github.com/vmferry/vmferry/internal/cozystack"
 	"github.com/vmferry/vmferry/internal/forklift"
+	"github.com/vmferry/vmferry/internal/pump"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/source"
 	"github.com/vmferry/vmferry/internal/timing"
@@ -31,6 +33,9 @@ type Activities struct {
 	Inventory forklift.Inventory
 	VCenters  *vsphere.Pool
 	Timing    timing.Timing
+	// UploadProxy and Bandwidth serve the direct engine.
+	UploadProxy cdi.Access
+	Bandwidth   pump.Limits
 }
 
 func (a *Activities) sources() source.Store {

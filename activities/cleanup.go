@@ -24,15 +24,23 @@ func (a *Activities) StopTransfer(ctx context.Context, ref Ref) error {
 	return act(ctx, a, ref, eitherWay, func(j *job) error {
 		d := j.cleanupDeadline()
 		d.limit = min(d.limit, a.Timing.Step/2)
+		if j.direct() {
+			d.advice, d.every = "Cancel the task Export OVF template in vCenter.", a.Timing.Retry
+			return j.wait(ctx, d, func() (string, error) { return j.endExports(ctx) })
+		}
 		// When one disk fails, Forklift ends the Migration and lets the others go on copying.
 		return errors.Join(j.cancelMigrations(ctx, d), a.forklift().DeleteDataVolumes(ctx, j.owner()))
 	})
 }
 
 // DeleteTransfer removes Forklift's objects, its copy of the password, and any
-// disks and snapshots of a copy that was not handed off.
+// disks and snapshots of a copy that was not handed off. The direct engine
+// makes nothing but the target's own disks.
 func (a *Activities) DeleteTransfer(ctx context.Context, ref Ref) error {
 	return act(ctx, a, ref, eitherWay, func(j *job) error {
+		if j.direct() {
+			return nil
+		}
 		if err := j.cancelMigrations(ctx, j.cleanupDeadline()); err != nil {
 			return err
 		}
@@ -70,12 +78,15 @@ func (j *job) deleteSnapshots(ctx context.Context) error {
 // the only copy of some writes, and is never deleted.
 func (a *Activities) DeleteTarget(ctx context.Context, ref Ref) error {
 	return act(ctx, a, ref, eitherWay, func(j *job) error {
-		if j.rec.Committed() || j.rec.Volumes == nil {
+		if j.rec.Committed() || j.rec.Volumes == nil && !j.direct() {
 			return nil
 		}
-		// Flux takes no deletion until it has given up waiting for the halted VM.
+		// Flux takes no deletion until it has given up waiting for the halted VM, or for an empty disk.
 		d := j.cleanupDeadline()
 		d.limit += a.Timing.Handoff
+		if j.direct() {
+			return j.wait(ctx, d, func() (string, error) { return j.target().DeleteUploaded(ctx) })
+		}
 		if err := j.wait(ctx, d, func() (string, error) { return j.target().Delete(ctx) }); err != nil {
 			return err
 		}

@@ -19,6 +19,9 @@ func (j *job) handoffDeadline(code api.Code) deadline {
 // HandOffDisks gives each copied volume to a VMDisk, then deletes Forklift's VM.
 func (a *Activities) HandOffDisks(ctx context.Context, in AttemptRef) error {
 	return act(ctx, a, in.Ref, forward, func(j *job) error {
+		if j.direct() {
+			return j.adoptUploaded(ctx)
+		}
 		transfer, err := a.forklift().Transfer(ctx, j.attempt(in.Attempt))
 		if err != nil {
 			return err
@@ -37,12 +40,7 @@ func (a *Activities) HandOffDisks(ctx context.Context, in AttemptRef) error {
 				volumes[i] = record.Volume(volume)
 			}
 			// Once the old claims are gone, only the record knows which volume is which disk.
-			if err := j.update(ctx, func(rec *record.Record) {
-				if rec.Volumes == nil {
-					rec.Volumes = volumes
-					rec.Log("disks copied", api.Decision{})
-				}
-			}); err != nil {
+			if err := j.noteVolumes(ctx, volumes); err != nil {
 				return err
 			}
 		}
@@ -50,6 +48,15 @@ func (a *Activities) HandOffDisks(ctx context.Context, in AttemptRef) error {
 			return err
 		}
 		return a.forklift().DeleteScaffold(ctx, transfer, j.rec.Target.Namespace)
+	})
+}
+
+func (j *job) noteVolumes(ctx context.Context, volumes []record.Volume) error {
+	return j.update(ctx, func(rec *record.Record) {
+		if rec.Volumes == nil {
+			rec.Volumes = volumes
+			rec.Log("disks copied", api.Decision{})
+		}
 	})
 }
 

@@ -126,6 +126,9 @@ func (j *job) login(ctx context.Context, name string) (vcenter *vsphere.VCenter,
 
 // vcenter returns the record's vCenter. The same VM id means another VM in any other.
 func (j *job) vcenter(ctx context.Context) (*vsphere.VCenter, error) {
+	if j.rec.Transfer.IsUpload() {
+		return nil, api.Errorf(api.CodeRefused, "%s is an upload, which has no source VM to go back to. Halt or delete its VMInstance yourself.", j.rec.ID)
+	}
 	vcenter, uuid, err := j.login(ctx, j.rec.Input.Source)
 	if err == nil && uuid != j.rec.VCenterUUID {
 		return nil, api.Errorf(api.CodeSourceInvalid, "Source %q now points at another vCenter than the one this import began with. Point it back.", j.source.Name)
@@ -145,6 +148,9 @@ func (j *job) liveVM(ctx context.Context) (machine.VM, error) {
 }
 
 func (j *job) power(ctx context.Context) (*vsphere.VCenter, machine.Power, error) {
+	if j.rec.Transfer.IsUpload() {
+		return nil, machine.PoweredOff, nil // files do not run
+	}
 	vcenter, err := j.vcenter(ctx)
 	if err != nil {
 		return nil, "", err

@@ -17,6 +17,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/cdi"
 	"github.com/vmferry/vmferry/internal/forklift"
 	"github.com/vmferry/vmferry/internal/timing"
 	"github.com/vmferry/vmferry/internal/vsphere"
@@ -28,6 +29,7 @@ import (
 const (
 	DefaultControlNamespace  = "vmferry"
 	DefaultForkliftNamespace = "cozy-forklift"
+	DefaultCDINamespace      = cdi.DefaultNamespace
 	DefaultAllowedNamespace  = "tenant-*"
 )
 
@@ -54,6 +56,9 @@ type Options struct {
 	// InventoryCAFile the CA in its Secret. InventoryServerName is the name to
 	// expect in its certificate, when that is not the URL's host.
 	InventoryURL, InventoryCAFile, InventoryServerName string
+	// UploadProxyURL replaces the address of CDI's upload proxy, which is otherwise its Service in CDINamespace
+	// for a worker in the cluster, and its published one for any other. UploadProxyCAFile adds to the cluster's CAs for it.
+	CDINamespace, UploadProxyURL, UploadProxyCAFile string
 	// Deadlines changes the defaults, as in "shutdown=5m,stall=1h".
 	Deadlines string
 }
@@ -69,7 +74,11 @@ func (o Options) Validate() error {
 		return fmt.Errorf("the inventory URL %q must start with https://, because a token is sent to it", o.InventoryURL)
 	}
 	_, err := timing.Parse(o.Deadlines)
-	return err
+	return cmp.Or(err, o.uploadProxy().Validate())
+}
+
+func (o Options) uploadProxy() cdi.Access {
+	return cdi.Access{Namespace: o.CDINamespace, URL: o.UploadProxyURL, CAFile: o.UploadProxyCAFile}
 }
 
 // Run works until ctx ends. Imports that are under way go on in the next worker.
@@ -119,6 +128,8 @@ func (o Options) activities(kube *k8sclient.Client) *activities.Activities {
 	a := &activities.Activities{
 		Kube: kube, Namespace: cmp.Or(o.ControlNamespace, DefaultControlNamespace), Allowed: o.AllowedNamespaces, VCenters: &vsphere.Pool{},
 	}
+	a.UploadProxy = o.uploadProxy()
+	a.UploadProxy.APIServer = o.Kube.Host
 	a.Timing, _ = timing.Parse(o.Deadlines) // Validate has read it
 	if len(a.Allowed) == 0 {
 		a.Allowed = []string{DefaultAllowedNamespace}

@@ -7,8 +7,16 @@ import (
 	"github.com/vmferry/vmferry/api"
 )
 
+func (r *run) direct() bool { return r.Status.Engine == api.EngineDirect }
+
 // plan readies the engine for a copy, as a new attempt, and sets PlanKey.
 func (r *run) plan(ctx workflow.Context) *api.Error {
+	if r.direct() {
+		var prepared activities.Prepared
+		failure := r.do(ctx, stepPrepareDisks, r.Ref, &prepared)
+		r.PlanKey = prepared.PlanKey
+		return failure
+	}
 	if failure := r.do(ctx, stepProviders, r.Ref, &r.Provider); failure != nil {
 		return failure
 	}
@@ -24,17 +32,30 @@ func (r *run) planInput() activities.PlanInput {
 }
 
 func (r *run) validate(ctx workflow.Context) *api.Error {
+	if r.direct() {
+		return r.do(ctx, stepPrepareDisks, r.Ref, nil)
+	}
 	return r.do(ctx, stepValidate, activities.ValidationInput{AttemptRef: r.attemptRef(), SourceOff: r.stage == cuttingOver}, nil)
 }
 
 func (r *run) dropPlan(ctx workflow.Context) *api.Error {
 	r.PlanKey, r.Status.Progress, r.Status.Precopy = "", nil, nil
+	if r.direct() {
+		// Its VMDisks stay: some may be finished, and planning again replaces those that no longer fit.
+		return nil
+	}
 	return r.do(ctx, stepDeleteTransfer, r.Ref, nil)
 }
 
 // finalCopy copies the stopped source.
 func (r *run) finalCopy(ctx workflow.Context) *api.Error {
 	if failure := r.prepare(ctx); failure != nil {
+		return failure
+	}
+	if r.direct() {
+		var sent activities.Sent
+		failure := r.do(ctx, stepCopyDisks, r.Ref, &sent)
+		r.Status.Progress, r.Status.Checksums = sent.Progress, sent.Checksums
 		return failure
 	}
 	// Forklift does not validate a running VM without Tools, so a forced stop validates again.

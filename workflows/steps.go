@@ -97,10 +97,16 @@ var (
 	stepVerify    = step{do.VerifyTarget, "Verify the target", "the target to run and pass its checks", watching, api.CodeVerificationFailed}
 	stepClose     = step{do.Close, "Close the record", "the record to be closed", quick, api.CodeCleanupFailed}
 
+	stepPrepareDisks    = step{do.PrepareDisks, "Make the VMDisks ready for uploads", "the VMDisks to be ready", converging, api.CodeDisksNotReady}
+	stepCopyDisks       = step{do.CopyDisks, "Stream the disks from ESXi to CDI", "the disk transfer", converging, api.CodeStepFailed}
+	stepPreflightUpload = step{do.PreflightUpload, "Check readiness and take the record", "the readiness checks", quick, api.CodeStepFailed}
+	stepChecksums       = step{do.NoteChecksums, "Record the checksums", "the checksums to be recorded", quick, api.CodeStepFailed}
+	stepCommitUpload    = step{do.CommitUpload, "Commit to the target", "the commit", quick, api.CodeStepFailed}
+
 	stepTurnBack       = step{do.TurnBack, "Turn back", "the record to be marked", quick, api.CodeRestoreFailed}
-	stepStopTransfer   = step{do.StopTransfer, "Stop the transfer", "Forklift to stop the transfer", brief, api.CodeCleanupFailed}
+	stepStopTransfer   = step{do.StopTransfer, "Stop the transfer", "the transfer to stop", brief, api.CodeCleanupFailed}
 	stepRestore        = step{do.RestoreSource, "Restore the source's power", "the source's power to settle and be restored", converging, api.CodeRestoreFailed}
-	stepDeleteTransfer = step{do.DeleteTransfer, "Archive and delete Forklift's objects", "Forklift's objects to be removed", converging, api.CodeCleanupFailed}
+	stepDeleteTransfer = step{do.DeleteTransfer, "Delete what the transfer left", "the transfer's objects to be removed", converging, api.CodeCleanupFailed}
 	stepDeleteTarget   = step{do.DeleteTarget, "Delete the half-made target", "the half-made target to be removed", converging, api.CodeCleanupFailed}
 	stepBeginRollback  = step{do.BeginRollback, "Confirm the source and begin the rollback", "vCenter to confirm the source", quick, api.CodeSourceUnreachable}
 	stepHaltTarget     = step{do.HaltTarget, "Halt the target", "the target to halt", converging, api.CodeTargetNotHalted}

@@ -36,9 +36,13 @@ func (a *app) followPreflight(parent context.Context, c *starter.Client, run sta
 	return a.report(seen, done)
 }
 
+func (a *app) tracker() *tracker {
+	return &tracker{out: a.err, live: isTerminal(a.err) && os.Getenv("TERM") != "dumb"}
+}
+
 // follow shows a run until it ends.
 func (a *app) follow(ctx context.Context, c *starter.Client, run starter.Run, done goal) error {
-	t := &tracker{out: a.err, live: isTerminal(a.err) && os.Getenv("TERM") != "dumb"}
+	t := a.tracker()
 	status, err := c.Watch(ctx, run, func(s api.ImportStatus) { t.update(s, time.Now()) })
 	t.clear()
 	if err != nil {

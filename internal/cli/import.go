@@ -10,7 +10,9 @@ import (
 )
 
 // importCommands are those that bring one VM in.
-func (a *app) importCommands() []*cobra.Command { return []*cobra.Command{a.importCommand()} }
+func (a *app) importCommands() []*cobra.Command {
+	return []*cobra.Command{a.importCommand(), a.uploadCommand()}
+}
 
 func (a *app) importCommand() *cobra.Command {
 	var (
@@ -69,7 +71,7 @@ import to its end; Ctrl-C only stops following.`,
 	flags.StringArrayVar(&networks, "network", nil, "map a source network to one of the namespace, as `FROM=TO`; repeatable")
 	flags.StringArrayVar(&checks, "check", nil, "verify the started guest: agent, tcp:PORT or http:PORT/PATH; repeatable")
 	flags.StringVar(&in.OnVerifyFailure, "on-verify-failure", "", "hold (the default) or rollback")
-	flags.StringVar(&in.Engine, "engine", "", "what copies the disks: forklift")
+	flags.StringVar(&in.Engine, "engine", "", "what copies the disks: forklift or direct (default: forklift if the source has a VDDK image)")
 	flags.StringVar(&id, "id", "", "id of the import (default import-SOURCE-VMID)")
 	flags.BoolVar(&detach, "detach", false, "return once the preflight has passed")
 	a.outputFlag(cmd)
@@ -77,7 +79,7 @@ import to its end; Ctrl-C only stops following.`,
 	choices(cmd, "cutover", api.CutoverApproval, api.CutoverAuto)
 	choices(cmd, "disk-bus", "sata", "virtio", "scsi")
 	choices(cmd, "on-verify-failure", api.OnVerifyFailureHold, api.OnVerifyFailureRollback)
-	choices(cmd, "engine", api.EngineForklift)
+	choices(cmd, "engine", api.EngineForklift, api.EngineDirect)
 	return cmd
 }
 

@@ -62,6 +62,9 @@ func (t *tracker) line(format string, args ...any) {
 func (t *tracker) tellNews(s api.ImportStatus) {
 	if s.Target.StorageClass != "" && t.last.Target.StorageClass == "" && !s.Phase.Ended() {
 		t.line("%s becomes %s", present.Source(s.Source), present.Target(s.Target))
+		if s.Engine != "" {
+			t.line("Engine: %s", present.Engine(s))
+		}
 		for _, lost := range s.NotCarriedOver {
 			t.line("Not carried over: %s", lost)
 		}

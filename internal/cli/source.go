@@ -60,6 +60,7 @@ func (a *app) withSources(do func(source.Store) error) error {
 func (a *app) sourceAddCommand() *cobra.Command {
 	var s source.Source
 	var caFile string
+	var hostAddresses []string
 	var fromStdin, noVerify bool
 	cmd := &cobra.Command{
 		Use: "add NAME --url URL --user USER --password-stdin (--ca-file FILE | --insecure)", Short: "Add a vCenter, or replace its settings",
@@ -71,6 +72,7 @@ func (a *app) sourceAddCommand() *cobra.Command {
 				return failure
 			}
 			s.Name, s.URL, s.User, s.VDDKImage = args[0], sdkURL(s.URL), strings.TrimSpace(s.User), strings.TrimSpace(s.VDDKImage)
+			s.HostAddresses = strings.Join(hostAddresses, ",")
 			if caFile != "" {
 				if s.CA, err = readCA(caFile); err != nil {
 					return usageError{err}
@@ -79,7 +81,7 @@ func (a *app) sourceAddCommand() *cobra.Command {
 			if s.Password, err = a.readPassword(); err != nil {
 				return usageError{err}
 			}
-			if err := s.Validate(); err != nil {
+			if err := withoutNone(s).Validate(); err != nil {
 				return usageError{err}
 			}
 			return a.withSources(func(store source.Store) error { return a.addSource(cmd.Context(), store, s, !noVerify) })
@@ -91,7 +93,9 @@ func (a *app) sourceAddCommand() *cobra.Command {
 	flags.BoolVar(&fromStdin, "password-stdin", false, "read the password from standard input")
 	flags.StringVar(&caFile, "ca-file", "", "vCenter's CA certificate")
 	flags.BoolVar(&s.Insecure, "insecure", false, "do not verify vCenter's certificate")
-	flags.StringVar(&s.VDDKImage, "vddk-image", "", "container image with VMware's VDDK")
+	flags.StringVar(&s.VDDKImage, "vddk-image", "", "container image with VMware's VDDK; without one, imports use the direct engine")
+	flags.StringVar(&s.BandwidthLimit, "bandwidth-limit", "", "`rate` of the direct engine in each worker, as in 50MiB/s or 400Mbit/s, or none")
+	flags.StringArrayVar(&hostAddresses, "host-address", nil, "where the direct engine reaches an ESXi host, as `HOST=ADDRESS[:PORT]`, or none; repeatable")
 	flags.IntVar(&s.MaxDisksPerHost, "max-disks-per-host", 0, fmt.Sprintf("disks copied at once from one ESXi host, by all imports (default %d)", api.DefaultMaxDisksPerHost))
 	flags.IntVar(&s.MaxDisksPerDatastore, "max-disks-per-datastore", 0, fmt.Sprintf("the same for one datastore (default %d)", api.DefaultMaxDisksPerDatastore))
 	flags.BoolVar(&noVerify, "no-verify", false, "save the source without trying to log in")
@@ -99,6 +103,16 @@ func (a *app) sourceAddCommand() *cobra.Command {
 	cmd.MarkFlagsOneRequired("ca-file", "insecure")
 	cmd.MarkFlagsMutuallyExclusive("ca-file", "insecure")
 	return cmd
+}
+
+// withoutNone drops the settings that were given as "none", which is how one that was saved earlier is removed.
+func withoutNone(s source.Source) source.Source {
+	for _, setting := range []*string{&s.BandwidthLimit, &s.HostAddresses} {
+		if strings.EqualFold(*setting, "none") {
+			*setting = ""
+		}
+	}
+	return s
 }
 
 func (a *app) addSource(ctx context.Context, store source.Store, s source.Source, verify bool) error {
@@ -112,6 +126,7 @@ func (a *app) addSource(ctx context.Context, store source.Store, s source.Source
 		did, s.VDDKImage = "updated", cmp.Or(s.VDDKImage, existing[at].VDDKImage)
 		s.MaxDisksPerHost = cmp.Or(s.MaxDisksPerHost, max(existing[at].MaxDisksPerHost, 0))
 		s.MaxDisksPerDatastore = cmp.Or(s.MaxDisksPerDatastore, max(existing[at].MaxDisksPerDatastore, 0))
+		s.BandwidthLimit, s.HostAddresses = cmp.Or(s.BandwidthLimit, existing[at].BandwidthLimit), cmp.Or(s.HostAddresses, existing[at].HostAddresses)
 		if existing[at].URL != s.URL {
 			if err := checkUnused(ctx, store, s.Name); err != nil {
 				return err
@@ -128,11 +143,11 @@ func (a *app) addSource(ctx context.Context, store source.Store, s source.Source
 			return fmt.Errorf("%w Nothing was saved", err)
 		}
 	}
-	if err := store.Put(ctx, s); err != nil {
+	if err := store.Put(ctx, withoutNone(s)); err != nil {
 		return err
 	}
 	if s.VDDKImage == "" {
-		a.say("Warning: without --vddk-image, Forklift cannot copy this source's disks.")
+		a.say("Without --vddk-image, this source's VMs are imported cold, by the direct engine.")
 	}
 	return a.print("Source " + s.Name + " " + did + ".")
 }
@@ -178,14 +193,15 @@ func (a *app) listSources(ctx context.Context, store source.Store) error {
 			Sources []source.Source `json:"sources"`
 		}{sources})
 	}
-	rows := [][]string{{"NAME", "URL", "USER", "TLS", "DISKS PER HOST", "PER DATASTORE", "VDDK IMAGE"}}
+	rows := [][]string{{"NAME", "URL", "USER", "TLS", "DISKS PER HOST", "PER DATASTORE", "BANDWIDTH", "VDDK IMAGE"}}
 	for _, s := range sources {
 		tls := "verified"
 		if s.Insecure {
 			tls = "insecure"
 		}
 		rows = append(rows, []string{s.Name, s.URL, s.User, tls,
-			fmt.Sprint(cmp.Or(s.MaxDisksPerHost, api.DefaultMaxDisksPerHost)), fmt.Sprint(cmp.Or(s.MaxDisksPerDatastore, api.DefaultMaxDisksPerDatastore)), cmp.Or(s.VDDKImage, "-")})
+			fmt.Sprint(cmp.Or(s.MaxDisksPerHost, api.DefaultMaxDisksPerHost)), fmt.Sprint(cmp.Or(s.MaxDisksPerDatastore, api.DefaultMaxDisksPerDatastore)),
+			cmp.Or(s.BandwidthLimit, "-"), cmp.Or(s.VDDKImage, "-")})
 	}
 	return a.printTable(rows)
 }

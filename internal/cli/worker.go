@@ -4,6 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
 	"go.uber.org/zap/zapcore"
@@ -47,6 +48,7 @@ func (a *app) workerCommand() *cobra.Command {
 	flags.StringVar(&options.InventoryURL, "inventory-url", "", "address of Forklift's inventory, instead of its Service")
 	flags.StringVar(&options.InventoryCAFile, "inventory-ca-file", "", "CA of Forklift's inventory, instead of the one in its Secret")
 	flags.StringVar(&options.InventoryServerName, "inventory-server-name", "", "name in the inventory's certificate, if not the URL's host")
+	uploadProxyFlags(flags, &options.CDINamespace, &options.UploadProxyURL, &options.UploadProxyCAFile)
 	flags.StringVar(&options.Deadlines, "deadlines", "", "changes to the default deadlines, as in shutdown=5m,stall=1h")
 	flags.StringVar(&level, "log-level", "info", "debug, info, warn or error")
 	flags.StringVar(&format, "log-format", "", "json or console (default console on a terminal, else json)")
@@ -54,6 +56,13 @@ func (a *app) workerCommand() *cobra.Command {
 	choices(cmd, "log-level", "debug", "info", "warn", "error")
 	choices(cmd, "log-format", "json", "console")
 	return cmd
+}
+
+func uploadProxyFlags(flags *pflag.FlagSet, namespace, url, caFile *string) {
+	flags.StringVar(namespace, "cdi-namespace", worker.DefaultCDINamespace, "namespace of CDI's upload proxy")
+	flags.StringVar(url, "upload-proxy-url", "", "address of CDI's upload proxy, instead of the one that the cluster gives")
+	flags.StringVar(caFile, "upload-proxy-ca-file", "", "CA of CDI's upload proxy, beside those that the cluster gives")
+	envFlag(flags, "cdi-namespace", "upload-proxy-url", "upload-proxy-ca-file")
 }
 
 func (a *app) logger(level, format string) (*zap.Logger, error) {

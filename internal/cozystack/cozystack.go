@@ -1,5 +1,5 @@
-// Package cozystack turns copied volumes into VMDisks and a VMInstance, and
-// reads what a cluster offers them.
+// Package cozystack makes VMDisks, of copied volumes or for uploads, and a VMInstance of them. It
+// also reads what a cluster offers them.
 package cozystack
 
 import (
@@ -19,6 +19,8 @@ const (
 	instancePrefix = "vm-instance-"
 	diskPrefix     = "vm-disk-"
 	idAnnotation   = "vmferry.io/import-id"
+	// releaseAnnotation marks an object as part of a Helm release.
+	releaseAnnotation = "meta.helm.sh/release-name"
 )
 
 var (
@@ -79,7 +81,14 @@ func (t Target) CheckNamesFree(ctx context.Context) error {
 		{appsVersion, instances.Name, instances.Resource, t.Name},
 		{vms.APIVersion, vms.Name, vms.Resource, t.renderedName()},
 	}
+	own, err := t.OwnDisks(ctx)
+	if err != nil {
+		return err
+	}
 	for _, disk := range t.Disks {
+		if _, ours := own[disk]; ours {
+			continue // it waits for its upload
+		}
 		names = append(names,
 			name{appsVersion, disks.Name, disks.Resource, disk},
 			name{dataVolumes.APIVersion, dataVolumes.Name, dataVolumes.Resource, diskPrefix + disk},

@@ -24,10 +24,15 @@ type Volume struct {
 }
 
 type diskSpec struct {
-	Storage      string   `json:"storage"`
-	StorageClass string   `json:"storageClass"`
-	Optical      bool     `json:"optical"`
-	Source       struct{} `json:"source"`
+	Storage      string     `json:"storage"`
+	StorageClass string     `json:"storageClass"`
+	Optical      bool       `json:"optical"`
+	Source       diskSource `json:"source"`
+}
+
+// diskSource is empty for a disk whose DataVolume exists already.
+type diskSource struct {
+	Upload *struct{} `json:"upload,omitempty"`
 }
 
 type dataVolume struct {
@@ -42,6 +47,9 @@ type dataVolume struct {
 			Resources        corev1.VolumeResourceRequirements `json:"resources"`
 		} `json:"storage"`
 	} `json:"spec"`
+	Status struct {
+		Phase string `json:"phase"`
+	} `json:"status,omitzero"`
 }
 
 // Inspect reads what must be remembered of a claim before HandOff changes it.
@@ -208,7 +216,7 @@ func (t Target) rebind(ctx context.Context, v Volume, volume *corev1.PersistentV
 func (t Target) newDataVolume(v Volume) *dataVolume {
 	d := &dataVolume{ObjectMeta: t.meta(diskPrefix + v.Disk)}
 	d.Labels["app.kubernetes.io/managed-by"] = "Helm"
-	d.Annotations["meta.helm.sh/release-name"] = d.Name
+	d.Annotations[releaseAnnotation] = d.Name
 	d.Annotations["meta.helm.sh/release-namespace"] = t.Namespace
 	d.Spec.ContentType, d.Spec.Storage.StorageClassName, d.Spec.Storage.Resources = "kubevirt", t.StorageClass, v.request()
 	return d

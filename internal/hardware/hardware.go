@@ -98,7 +98,9 @@ func (d *Design) mapNetworks(vm machine.VM, in api.ImportInput, catalog Catalog)
 	var macs, sourceNetworks []string
 	used := map[string]bool{}
 	for _, nic := range vm.NICs {
-		macs, sourceNetworks = append(macs, nic.MAC), append(sourceNetworks, fmt.Sprintf("%q", nic.Network))
+		if sourceNetworks = append(sourceNetworks, fmt.Sprintf("%q", nic.Network)); nic.MAC != "" {
+			macs = append(macs, nic.MAC)
+		}
 		used[nic.Network], used[nic.NetworkID] = true, true
 		switch to := cmp.Or(in.Networks[nic.NetworkID], in.Networks[nic.Network]); {
 		case to == "":

@@ -32,6 +32,7 @@ func Rows(s api.ImportStatus, now time.Time, live bool) []Row {
 	add("Result", s.Message)
 	add("Source", Source(s.Source))
 	add("Target", Target(s.Target))
+	add("Engine", Engine(s))
 	if s.Target.Node != "" {
 		add("Running on", strings.Join(append([]string{s.Target.Node}, s.Target.Addresses...), ", "))
 	}
@@ -44,6 +45,9 @@ func Rows(s api.ImportStatus, now time.Time, live bool) []Row {
 	if s.Approval != nil {
 		add("Approval", Approval(*s.Approval))
 	}
+	for _, sum := range s.Checksums {
+		add("SHA-256", sum.SHA256+" "+sum.Disk)
+	}
 	add("Not carried over", s.NotCarriedOver...)
 	add("Warning", s.Warnings...)
 	for _, notice := range s.Notices {
@@ -54,7 +58,7 @@ func Rows(s api.ImportStatus, now time.Time, live bool) []Row {
 
 // Source names the source VM.
 func Source(s api.Source) string {
-	if s.ID == "" {
+	if s.ID == "" || s.VCenter == "" {
 		return s.Name
 	}
 	return fmt.Sprintf("%s (%s in %s)", s.Name, s.ID, s.VCenter)
@@ -73,6 +77,14 @@ func Target(t api.Target) string {
 		text += ", profile " + t.Profile
 	}
 	return text
+}
+
+// Engine names what copies the disks, and why.
+func Engine(s api.ImportStatus) string {
+	if s.EngineReason == "" {
+		return s.Engine
+	}
+	return s.Engine + ", because " + s.EngineReason
 }
 
 // Progress gives the percentage and the bytes.

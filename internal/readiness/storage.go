@@ -44,6 +44,15 @@ func PickClass(classes []Class, asked string) (string, error) {
 	return classes[at].Name, nil
 }
 
+// PickUploadClass is PickClass for disks that are filled by uploads, which bind at once on any class.
+func PickUploadClass(classes []Class, asked string) (string, error) {
+	classes = slices.Clone(classes)
+	for i := range classes {
+		classes[i].BindsLate = false
+	}
+	return PickClass(classes, asked)
+}
+
 // Allowance is what is left of one resource in one ResourceQuota.
 type Allowance struct {
 	Quota, Resource string

@@ -2,16 +2,45 @@ package record
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/vmferry/vmferry/api"
 )
 
 // Transfer is how an import's disks are copied.
 type Transfer struct {
-	Engine    string         `json:"engine,omitempty"`
-	Reason    string         `json:"reason,omitempty"`
+	Engine string `json:"engine,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// Checksums has an entry for each disk that the direct engine found whole. It is written before
+	// the disk's upload can end, so a VMDisk that is full and has no entry holds something else.
 	Checksums []api.Checksum `json:"checksums,omitempty"`
+	// Version is that of the VM's configuration when those disks were read.
+	Version string `json:"version,omitempty"`
+	// Exported is written before the first export lease is taken. From then on one may lock the source.
+	Exported bool `json:"exported,omitempty"`
+	// Files is the fingerprint of an upload's files.
+	Files string `json:"files,omitempty"`
 }
 
 // EngineName is the engine. A record that names none uses Forklift.
 func (t Transfer) EngineName() string { return cmp.Or(t.Engine, api.EngineForklift) }
+
+// IsUpload reports whether the disks come as files, with no source VM behind them.
+func (t Transfer) IsUpload() bool { return t.Files != "" }
+
+// Sealed reports whether a VMDisk has a checksum.
+func (t Transfer) Sealed(disk string) bool {
+	return slices.ContainsFunc(t.Checksums, func(c api.Checksum) bool { return c.Disk == disk })
+}
+
+// Seal notes a VMDisk's checksum, and keeps the list in the given order of disks.
+func (t *Transfer) Seal(disk, sha256 string, order []string) {
+	t.Unseal(disk)
+	t.Checksums = append(t.Checksums, api.Checksum{Disk: disk, SHA256: sha256})
+	slices.SortFunc(t.Checksums, func(a, b api.Checksum) int { return slices.Index(order, a.Disk) - slices.Index(order, b.Disk) })
+}
+
+// Unseal forgets a VMDisk's checksum.
+func (t *Transfer) Unseal(disk string) {
+	t.Checksums = slices.DeleteFunc(t.Checksums, func(c api.Checksum) bool { return c.Disk == disk })
+}

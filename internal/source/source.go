@@ -3,6 +3,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -37,6 +38,9 @@ type Source struct {
 	// MaxDisksPerHost and MaxDisksPerDatastore bound the disks that are copied at once. Zero is the default.
 	MaxDisksPerHost      int `json:"maxDisksPerHost,omitempty"`
 	MaxDisksPerDatastore int `json:"maxDisksPerDatastore,omitempty"`
+	// BandwidthLimit, as ParseBandwidth reads it, and HostAddresses, as HOST=ADDRESS with commas between, are for the direct engine.
+	BandwidthLimit string `json:"bandwidthLimit,omitempty"`
+	HostAddresses  string `json:"hostAddresses,omitempty"`
 }
 
 // SecretName is the name of the source's Secret.
@@ -48,6 +52,8 @@ var thumbprint = regexp.MustCompile(`(?i)^(.*=)?\s*([0-9a-f]{2}[: ]?){20,32}\s*$
 func (s Source) Validate() error {
 	problem := ""
 	address, err := url.Parse(s.URL)
+	_, bandwidthErr := ParseBandwidth(s.BandwidthLimit)
+	_, routesErr := s.Routes()
 	switch {
 	case err != nil || address.Scheme != "https" || address.Hostname() == "":
 		problem = "Its URL must look like https://vcenter.example.com/sdk."
@@ -57,6 +63,8 @@ func (s Source) Validate() error {
 		problem = "It needs a user and a password."
 	case s.MaxDisksPerHost < 0 || s.MaxDisksPerDatastore < 0:
 		problem = "Its limits on disks per host and per datastore must be positive whole numbers."
+	case bandwidthErr != nil || routesErr != nil:
+		problem = "Among its settings, " + cmp.Or(bandwidthErr, routesErr).Error() + "."
 	case s.Insecure:
 	case s.CA == "":
 		problem = "It needs vCenter's CA certificate (--ca-file), or --insecure."
@@ -174,8 +182,10 @@ func (s Source) data() map[string][]byte {
 	} else {
 		data["cacert"] = []byte(s.CA)
 	}
-	if s.VDDKImage != "" {
-		data["vddkImage"] = []byte(s.VDDKImage)
+	for key, text := range map[string]string{"vddkImage": s.VDDKImage, "bandwidthLimit": s.BandwidthLimit, "hostAddresses": s.HostAddresses} {
+		if text != "" {
+			data[key] = []byte(text)
+		}
 	}
 	for key, limit := range map[string]int{"maxDisksPerHost": s.MaxDisksPerHost, "maxDisksPerDatastore": s.MaxDisksPerDatastore} {
 		if limit != 0 {
@@ -200,5 +210,6 @@ func fromSecret(secret *corev1.Secret) Source {
 		Name: secret.Labels[label], URL: value("url"), User: value("user"), Password: value("password"),
 		CA: value("cacert"), Insecure: value("insecureSkipVerify") == "true", VDDKImage: value("vddkImage"),
 		MaxDisksPerHost: limit(value("maxDisksPerHost")), MaxDisksPerDatastore: limit(value("maxDisksPerDatastore")),
+		BandwidthLimit: value("bandwidthLimit"), HostAddresses: value("hostAddresses"),
 	}
 }

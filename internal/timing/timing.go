@@ -11,7 +11,7 @@ import (
 type Timing struct {
 	Provider, Validation, Shutdown, Settle, Queue, Stall, Conversion time.Duration
 	Handoff, Verify, Cleanup, Step, Retry, Heartbeat                 time.Duration
-	IdlePlan, Progress                                               time.Duration
+	IdlePlan, Progress, Abandon                                      time.Duration
 }
 
 // Default suits real clusters.
@@ -32,6 +32,7 @@ func Default() Timing {
 		Heartbeat:  20 * time.Second,
 		IdlePlan:   15 * time.Minute,
 		Progress:   15 * time.Second,
+		Abandon:    24 * time.Hour,
 	}
 }
 
@@ -45,7 +46,7 @@ func (t *Timing) fields() []field {
 		{"provider", &t.Provider}, {"validation", &t.Validation}, {"shutdown", &t.Shutdown}, {"settle", &t.Settle},
 		{"queue", &t.Queue}, {"stall", &t.Stall}, {"conversion", &t.Conversion}, {"handoff", &t.Handoff},
 		{"verify", &t.Verify}, {"cleanup", &t.Cleanup}, {"step", &t.Step}, {"retry", &t.Retry},
-		{"heartbeat", &t.Heartbeat}, {"idle-plan", &t.IdlePlan}, {"progress", &t.Progress},
+		{"heartbeat", &t.Heartbeat}, {"idle-plan", &t.IdlePlan}, {"progress", &t.Progress}, {"abandon", &t.Abandon},
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/vmware/govmomi/fault"
 	"github.com/vmware/govmomi/object"
@@ -90,21 +89,35 @@ func (v *VCenter) CheckCanPowerOn(ctx context.Context, vm machine.VM) error {
 // CheckPowerPrivileges refuses a user who could not put the VM back on.
 // Finding that out after the shutdown would be an outage.
 func (v *VCenter) CheckPowerPrivileges(ctx context.Context, id string) error {
-	needed := []string{"VirtualMachine.Interact.PowerOff", "VirtualMachine.Interact.PowerOn"}
+	lacking, err := v.lacking(ctx, id, "VirtualMachine.Interact.PowerOff", "VirtualMachine.Interact.PowerOn")
+	if lacking != nil {
+		return v.denied(lacking[0])
+	}
+	return err
+}
+
+// lacking returns those of the privileges that the user does not have on a VM.
+func (v *VCenter) lacking(ctx context.Context, id string, privileges ...string) (lacking []string, err error) {
 	var granted []bool
-	err := v.call(ctx, func(client *vim25.Client) error {
+	err = v.call(ctx, func(client *vim25.Client) error {
 		current, err := currentSession(ctx, client)
 		if err != nil {
 			return err
 		}
-		granted, err = object.NewAuthorizationManager(client).HasPrivilegeOnEntity(ctx, vmRef(id), current, needed)
+		granted, err = object.NewAuthorizationManager(client).HasPrivilegeOnEntity(ctx, vmRef(id), current, privileges)
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("check privileges on %s: %w", id, err)
+		return nil, fmt.Errorf("check privileges on %s: %w", id, err)
 	}
-	if at := slices.Index(granted, false); at >= 0 {
-		return api.Errorf(api.CodePermissionDenied, "vCenter user %s lacks the privilege %s on the VM. Grant it.", v.login.User, needed[at])
+	for i, privilege := range privileges {
+		if i >= len(granted) || !granted[i] {
+			lacking = append(lacking, privilege)
+		}
 	}
-	return nil
+	return lacking, nil
+}
+
+func (v *VCenter) denied(privilege string) error {
+	return api.Errorf(api.CodePermissionDenied, "vCenter user %s lacks the privilege %s on the VM. Grant it.", v.login.User, privilege)
 }

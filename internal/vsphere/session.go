@@ -1,4 +1,4 @@
-// Package vsphere reads VMs from vCenter and changes their power.
+// Package vsphere reads VMs from vCenter, changes their power and exports their disks.
 package vsphere
 
 import (
@@ -202,6 +202,8 @@ func (v *VCenter) logout(ctx context.Context) {
 	v.client, v.closed = nil, true
 }
 
+var errNoSession = soap.WrapVimFault(&types.NotAuthenticated{})
+
 // currentSession returns the key of the client's session.
 func currentSession(ctx context.Context, client *vim25.Client) (string, error) {
 	current, err := session.NewManager(client).UserSession(ctx)
@@ -209,7 +211,7 @@ func currentSession(ctx context.Context, client *vim25.Client) (string, error) {
 		return "", err
 	}
 	if current == nil {
-		return "", soap.WrapVimFault(&types.NotAuthenticated{})
+		return "", errNoSession
 	}
 	return current.Key, nil
 }

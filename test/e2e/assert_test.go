@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/vmferry/vmferry/internal/lab"
 	"github.com/vmferry/vmferry/internal/lab/control"
+	"github.com/vmferry/vmferry/internal/lab/vcenter"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
@@ -42,7 +44,7 @@ var (
 )
 
 func (s *subject) readRecord() (*corev1.ConfigMap, error) {
-	name := "record-" + s.VCenter.Client.ServiceContent.About.InstanceUuid + "-" + s.vm.ID
+	name := cmp.Or(s.uploadRecord, "record-"+s.VCenter.Client.ServiceContent.About.InstanceUuid+"-"+s.vm.ID)
 	return control.ConfigMaps.In(s.kube, lab.ControlNamespace).Get(s.t.Context(), name)
 }
 
@@ -92,6 +94,7 @@ func (s *subject) assertOnly(want ...string) {
 	for _, k := range controlKinds {
 		assert.Empty(s.t, s.owned(k), "%ss at the end of the import", k.Name)
 	}
+	assert.NotContains(s.t, s.exportOutcomes(), vcenter.ExportOpen, "a lease at the end of the import")
 	slices.Sort(want)
 	eventually(s.t, func() error {
 		if found := s.inventory(); !slices.Equal(found, want) {
@@ -143,7 +146,10 @@ func (s *subject) assertTarget(order ...int) {
 		bound := must(k8sclient.Volumes.In(s.kube, "").Get(ctx, claim.Spec.VolumeName))(s.t)
 		class := must(control.Classes.In(s.kube, "").Get(ctx, bound.Spec.StorageClassName))(s.t)
 		assert.Equal(s.t, *class.ReclaimPolicy, bound.Spec.PersistentVolumeReclaimPolicy)
-		assert.Equal(s.t, map[string]string{"vmferry.io/import": s.record().Key}, claim.Labels)
+		// A claim that was handed off is ours, and one that was uploaded to is the chart's. Neither has Forklift's labels.
+		assert.Contains(s.t, []map[string]string{
+			{"vmferry.io/import": s.record().Key}, {"app.kubernetes.io/instance": name, "app.kubernetes.io/managed-by": "Helm"},
+		}, claim.Labels)
 		require.Len(s.t, claim.OwnerReferences, 1)
 		assert.Equal(s.t, "DataVolume/"+name, claim.OwnerReferences[0].Kind+"/"+claim.OwnerReferences[0].Name)
 		assert.Equal(s.t, i+1, vm.Spec.Template.Spec.Domain.Devices.Disks[i].BootOrder)

@@ -87,6 +87,8 @@ func TestAClusterWithPartsMissing(t *testing.T) {
 		s.fails(api.CodeForkliftNotInstalled, s.auto()...)
 		assert.True(t, s.on())
 		assert.Nil(t, s.storedRecord())
+		s.ok(s.direct()...)
+		assert.True(t, s.targetRuns())
 	})
 }
 

@@ -116,9 +116,9 @@ func TestBadSourcesAreRefused(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, content, 0o600))
 		return path
 	}
-	refused := func(s *subject, code api.Code) string {
+	refused := func(s *subject, code api.Code, flags ...string) string {
 		defer s.assertUntouched()
-		return s.fails(code, s.auto()...).Error.Message
+		return s.fails(code, s.auto(flags...)...).Error.Message
 	}
 	t.Run("wrong password", func(t *testing.T) {
 		s := newSubject(t, estate.VM{})
@@ -134,7 +134,8 @@ func TestBadSourcesAreRefused(t *testing.T) {
 	t.Run("no VDDK image", func(t *testing.T) {
 		s := newSubject(t, estate.VM{})
 		assert.Contains(t, s.addSource(password, "--insecure").stderr, "--vddk-image")
-		assert.Contains(t, refused(s, api.CodeVDDKMissing), "--vddk-image")
+		assert.Contains(t, refused(s, api.CodeVDDKMissing, "--warm"), "--vddk-image")
+		assert.Contains(t, refused(s, api.CodeVDDKMissing, "--engine", "forklift"), "--engine direct")
 	})
 	t.Run("a thumbprint for a CA", func(t *testing.T) {
 		const thumbprint = "52:6C:4E:88:1D:78:AE:12:1C:F3:BB:6C:5B:F4:E2:82:86:A7:08:AF"

@@ -38,6 +38,8 @@ type subject struct {
 	t                  *testing.T
 	vm                 *vcenter.VM
 	tenant, source, id string
+	// uploadRecord names the record when the VM's disks are uploaded as files.
+	uploadRecord string
 }
 
 // newSubject makes a subject in the shared lab, and lets the test run beside others.

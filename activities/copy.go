@@ -1,0 +1,204 @@
+package activities
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/cdi"
+	"github.com/vmferry/vmferry/internal/cozystack"
+	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/source"
+	"github.com/vmferry/vmferry/internal/vsphere"
+)
+
+// Sent is the result of CopyDisks.
+type Sent struct {
+	Progress  *api.Progress  `json:"progress"`
+	Checksums []api.Checksum `json:"checksums"`
+}
+
+// CopyDisks streams the stopped source's disks from its host to their VMDisks,
+// all at once. It keeps those that an earlier try finished.
+func (a *Activities) CopyDisks(ctx context.Context, ref Ref) (Sent, error) {
+	return onRecord(ctx, a, ref, forward, func(j *job) (Sent, error) {
+		if err := j.noteVersion(ctx); err != nil {
+			return Sent{}, err
+		}
+		count := len(j.rec.VM.Disks)
+		c := &copier{job: j, total: j.rec.VM.Bytes(), sent: make([]int64, count), delivered: make([]string, count), moved: time.Now()}
+		if err := j.wait(ctx, deadline{watches: j.target().UploadWatches(), every: 5 * a.Timing.Retry}, func() (string, error) { return c.watchedRound(ctx) }); err != nil {
+			return Sent{}, err
+		}
+		// A worker may have died holding a lease that it had finished with. That times out by itself, so it is not worth any downtime.
+		if _, err := j.endExports(ctx); err != nil {
+			activity.GetLogger(ctx).Warn("An export of the source may still be open", "error", j.scrub(err.Error()))
+		}
+		return Sent{Progress: c.progress(), Checksums: j.rec.Transfer.Checksums}, nil
+	})
+}
+
+// noteVersion forgets the finished disks if the VM has been touched since. They would be from another moment than the rest.
+func (j *job) noteVersion(ctx context.Context) error {
+	if _, err := j.stoppedVM(ctx); err != nil {
+		return err
+	}
+	vcenter, err := j.vcenter(ctx)
+	if err != nil {
+		return err
+	}
+	version, err := vcenter.Version(ctx, j.rec.VM.ID)
+	if err != nil {
+		return err
+	}
+	return j.update(ctx, func(rec *record.Record) {
+		if rec.Transfer.Version != version && rec.Volumes == nil {
+			rec.Transfer.Version, rec.Transfer.Checksums = version, nil
+		}
+		rec.Transfer.Exported = true
+	})
+}
+
+// copier is one execution of CopyDisks.
+type copier struct {
+	*job
+	total int64
+	// moved is when a disk was last delivered.
+	moved time.Time
+	// delivered has the UID of each DataVolume that CDI has taken all of.
+	delivered []string
+
+	counting sync.Mutex
+	sent     []int64
+	// sealing keeps the disks from racing each other for the record.
+	sealing sync.Mutex
+}
+
+func (c *copier) progress() *api.Progress {
+	var bytes int64
+	for _, sent := range c.sent {
+		bytes += sent
+	}
+	return &api.Progress{Bytes: bytes, TotalBytes: c.total, Percent: int(bytes * 100 / c.total)}
+}
+
+func (c *copier) count(disk int, bytes int64) (percent int) {
+	c.counting.Lock()
+	defer c.counting.Unlock()
+	c.sent[disk] = bytes
+	progress := c.progress()
+	c.report(func(beat *api.Heartbeat) { beat.Progress = progress })
+	return progress.Percent
+}
+
+// watchedRound gives up on rounds that come to nothing.
+func (c *copier) watchedRound(ctx context.Context) (string, error) {
+	pending, err := c.round(ctx)
+	if _, coded := errors.AsType[*api.Error](err); coded || pending == "" && err == nil || time.Since(c.moved) < c.Timing.Stall {
+		return pending, err
+	}
+	if err != nil {
+		pending = "this error to pass: " + err.Error()
+	}
+	return "", api.Errorf(api.CodeTransferStalled, "The copy rested for %s, waiting for %s. Check CDI's upload pods in %s, and the VM's tasks in vCenter.", c.Timing.Stall, pending, c.rec.Target.Namespace)
+}
+
+// round sends the disks that are missing, under one lease.
+func (c *copier) round(ctx context.Context) (pending string, err error) {
+	disks, pending, err := c.ensureDisks(ctx)
+	if pending != "" || err != nil {
+		return pending, err
+	}
+	missing := map[int]cozystack.UploadDisk{}
+	for i, disk := range disks {
+		switch {
+		case disk.State == cozystack.Full:
+			c.count(i, c.rec.VM.Disks[i].Bytes)
+		case c.delivered[i] == disk.UID:
+			pending = "CDI to finish VMDisk " + disk.Name
+		default:
+			missing[i] = disk
+			c.count(i, 0)
+		}
+	}
+	if len(missing) == 0 {
+		return pending, nil
+	}
+	if pending, err := c.endExports(ctx); pending != "" || err != nil {
+		return pending, err
+	}
+	return c.export(ctx, missing)
+}
+
+func (c *copier) export(ctx context.Context, missing map[int]cozystack.UploadDisk) (pending string, err error) {
+	proxy, err := c.UploadProxy.Find(ctx, c.Kube)
+	if err != nil {
+		return "", err
+	}
+	// A lease would lock the source, so this looks once more whether the import has turned back.
+	if err := c.update(ctx, func(*record.Record) {}); err != nil {
+		return "", err
+	}
+	if _, err := c.stoppedVM(ctx); err != nil {
+		return "", err
+	}
+	vcenter, err := c.vcenter(ctx)
+	if err != nil {
+		return "", err
+	}
+	c.report(func(beat *api.Heartbeat) { beat.WaitingFor = "vCenter to begin the export" })
+	beginning, stop := context.WithTimeout(ctx, c.Timing.Stall)
+	defer stop()
+	export, err := vcenter.Export(beginning, c.rec.VM.ID, c.routes())
+	if err != nil {
+		return "", err
+	}
+	c.report(func(beat *api.Heartbeat) { beat.WaitingFor = "the disk transfer" })
+	err = c.sendAll(ctx, export, proxy, missing)
+	if unreleased := export.Release(ctx, err == nil); unreleased != nil {
+		// Whatever comes next ends the export through its task.
+		activity.GetLogger(ctx).Warn("The export was not released", "error", c.scrub(unreleased.Error()))
+	}
+	if busy, ok := errors.AsType[*cdi.ProxyError](err); ok {
+		return "CDI to take the upload (" + busy.Reason + ")", nil
+	}
+	return "CDI to finish the disks", err
+}
+
+// sendAll lets the other disks finish when one fails, unless that failure ends the import. It returns the gravest.
+func (c *copier) sendAll(ctx context.Context, export *vsphere.Export, proxy *cdi.Proxy, missing map[int]cozystack.UploadDisk) error {
+	ctx, stopAll := context.WithCancelCause(ctx)
+	defer stopAll(nil)
+	limit, _ := source.ParseBandwidth(c.source.BandwidthLimit) // logging in has validated the source
+	failures, rec := make([]error, len(c.sent)), c.rec
+	var running sync.WaitGroup
+	for i, to := range missing {
+		s := &sending{
+			copier: c, export: export, proxy: proxy, index: i, from: rec.VM.Disks[i], to: to, namespace: rec.Target.Namespace,
+			in: c.Bandwidth.Of("from "+c.source.Name, limit), out: c.Bandwidth.Of("to CDI from "+c.source.Name, limit),
+		}
+		running.Go(func() {
+			failures[i] = s.explain(s.run(ctx))
+			if coded, ok := errors.AsType[*api.Error](failures[i]); ok && coded.Code != api.CodeTransferFailed {
+				stopAll(coded)
+			}
+		})
+	}
+	running.Wait()
+	var failed error
+	for i, to := range missing {
+		if failures[i] == nil {
+			c.delivered[i], c.moved = to.UID, time.Now()
+		}
+	}
+	if at := slices.IndexFunc(failures, func(err error) bool { _, coded := errors.AsType[*api.Error](err); return coded }); at >= 0 {
+		failed = failures[at]
+	}
+	return cmp.Or(context.Cause(ctx), failed, cmp.Or(failures...))
+}
