@@ -2,9 +2,9 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"crypto/x509/pkix"
 	"errors"
 	"fmt"
@@ -15,12 +15,12 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/interceptor"
@@ -41,15 +41,16 @@ const (
 // script is what the saboteur does to one import, and what it saw of it.
 type script struct {
 	subject *subject
-	// write, if set, fails once at the given moment.
-	write  string
+	// doomed are the writes that fail, once each, at the given moment.
+	doomed []string
 	moment moment
 	// atStep, if set, is called before each activity, with its name and number.
 	atStep func(step string)
 
-	mu            sync.Mutex
-	writes, steps []string
-	struck        bool
+	mu                    sync.Mutex
+	writes, steps, struck []string
+	// activity is the one that began last.
+	activity string
 }
 
 // note numbers the repeats of an event, so that each has a name that is the same in every run.
@@ -64,18 +65,18 @@ func note(seen *[]string, event string) string {
 	return (*seen)[len(*seen)-1]
 }
 
-// fate says whether a write is the one to fail, and how.
-func (s *script) fate(write string) moment {
+// fate says whether a write is one to fail, and how. activity is empty for a write that was seen at a proxy.
+func (s *script) fate(activity, write string) moment {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if note(&s.writes, write) != s.write {
+	if write = note(&s.writes, cmp.Or(activity, s.activity)+": "+write); !slices.Contains(s.doomed, write) {
 		return ""
 	}
-	s.struck = true
+	s.struck = append(s.struck, write)
 	return s.moment
 }
 
-// saboteur is a real worker whose every request to Kubernetes and vCenter passes through the test.
+// saboteur is a real worker whose every request to Kubernetes, vCenter and CDI passes through the test.
 type saboteur struct {
 	interceptor.InterceptorBase
 	*world
@@ -88,7 +89,8 @@ type saboteur struct {
 func newSaboteur(t *testing.T) *saboteur {
 	t.Helper()
 	b := &saboteur{world: ownWorld(t, lab.Options{NoWorker: true})}
-	b.proxyVCenter(t)
+	b.vcenterURL = b.proxy(t, strings.TrimSuffix(b.VCenter.URL, "/sdk"), func(next http.RoundTripper) http.RoundTripper { return vcenterSaboteur{b, next} }) + "/sdk"
+	uploads := b.proxy(t, b.UploadProxyURL, func(next http.RoundTripper) http.RoundTripper { return uploadSaboteur{b, next} })
 	options := b.clientOptions()
 	options.Interceptors = []interceptor.ClientInterceptor{b}
 	temporal := must(client.Dial(options))(t)
@@ -98,7 +100,7 @@ func newSaboteur(t *testing.T) *saboteur {
 	stopped := make(chan error)
 	go func() {
 		stopped <- worker.Run(ctx, worker.Options{
-			Temporal: temporal, Kube: kube, InventoryURL: b.InventoryURL,
+			Temporal: temporal, Kube: kube, InventoryURL: b.InventoryURL, UploadProxyURL: uploads, UploadProxyCAFile: b.Path("ca.crt"),
 			// A crowded machine must not pass for a fault. A shutdown that was never sent is waited out, so that stays short.
 			Deadlines: b.Deadlines() + ",provider=3m,validation=3m,stall=3m,handoff=3m,verify=3m,cleanup=3m,step=2m,heartbeat=1m,idle-plan=1h,progress=1h,shutdown=20s,settle=1s",
 		})
@@ -137,7 +139,7 @@ func (k kubeSaboteur) RoundTrip(r *http.Request) (*http.Response, error) {
 		return k.next.RoundTrip(r)
 	}
 	resource := strings.Trim(strings.ReplaceAll(varying.ReplaceAllString(r.URL.Path, ""), "/", " "), " ")
-	return sabotage(s.fate(info.ActivityType.Name+": "+r.Method+" "+resource), k.next, r)
+	return sabotage(s.fate(info.ActivityType.Name, r.Method+" "+resource), k.next, r)
 }
 
 func sabotage(when moment, next http.RoundTripper, r *http.Request) (*http.Response, error) {
@@ -156,43 +158,62 @@ type vcenterSaboteur struct {
 	next http.RoundTripper
 }
 
-// vmMethod matches every call whose receiver is a VM. Reads go to the property collector instead.
-var vmMethod = regexp.MustCompile(`<(\w+) xmlns="urn:vim25"><_this type="VirtualMachine"[^>]*>(vm-\d+)<`)
+// vmMethod matches every call whose receiver is a VM, its export lease or that lease's task. Reads go to the property collector instead.
+var vmMethod = regexp.MustCompile(`<(\w+) xmlns="urn:vim25"><_this type="(?:VirtualMachine|HttpNfcLease|Task)"[^>]*>([^<]+)<`)
 
 func (v vcenterSaboteur) RoundTrip(r *http.Request) (*http.Response, error) {
-	var when moment
-	if r.Body != nil {
-		body, err := io.ReadAll(r.Body)
-		if err != nil {
-			return nil, err
-		}
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		if call := vmMethod.FindStringSubmatch(string(body)); call != nil && v.scriptOf(call[2]) != nil {
-			s := v.scriptOf(call[2])
-			when = s.fate("vCenter: " + call[1])
-			if call[1] == "PowerOnVM_Task" {
-				// The observer polls, and this is the instant at which it must not blink.
-				v.observer.checkBeforePowerOn(r.Context(), v.world, s.subject)
-			}
-		}
+	if r.Body == nil {
+		return v.next.RoundTrip(r)
+	}
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return nil, err
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	call := vmMethod.FindStringSubmatch(string(body))
+	if call == nil {
+		return v.next.RoundTrip(r)
+	}
+	s := v.scriptOf(cmp.Or(v.VCenter.Exported(call[2]), call[2]))
+	// A lease is renewed by the clock, which a small disk beats.
+	if s == nil || call[1] == "HttpNfcLeaseProgress" {
+		return v.next.RoundTrip(r)
+	}
+	when := s.fate("", "vCenter "+call[1])
+	if call[1] == "PowerOnVM_Task" {
+		// The observer polls, and this is the instant at which it must not blink.
+		v.observer.checkBeforePowerOn(r.Context(), v.world, s.subject)
 	}
 	return sabotage(when, v.next, r)
 }
 
-func (b *saboteur) proxyVCenter(t *testing.T) {
+type uploadSaboteur struct {
+	*saboteur
+	next http.RoundTripper
+}
+
+func (u uploadSaboteur) RoundTrip(r *http.Request) (*http.Response, error) {
+	var when moment
+	token, _ := u.CDI.ReadToken(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+	if found := u.observer.find(func(s *subject) bool { return s.tenant == token.Namespace }); found != nil {
+		when = u.scriptOf(found.vm.ID).fate("", "CDI upload "+varying.ReplaceAllString(token.Name, ""))
+	}
+	return sabotage(when, u.next, r)
+}
+
+// proxy stands in front of one of the lab's servers, under the lab's CA, and returns its own URL.
+func (b *saboteur) proxy(t *testing.T, behind string, wrap func(http.RoundTripper) http.RoundTripper) string {
 	t.Helper()
-	roots := x509.NewCertPool()
-	require.True(t, roots.AppendCertsFromPEM(b.CA.CertPEM))
-	target := must(url.Parse(strings.TrimSuffix(b.VCenter.URL, "/sdk")))(t)
+	target := must(url.Parse(behind))(t)
 	server := httptest.NewUnstartedServer(&httputil.ReverseProxy{
 		Rewrite:      func(r *httputil.ProxyRequest) { r.SetURL(target) },
-		Transport:    vcenterSaboteur{b, &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: 32}},
+		Transport:    wrap(&http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, MaxIdleConnsPerHost: 32}),
 		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
 	})
 	server.TLS, server.Config.ErrorLog = must(b.CA.Issue(pkix.Name{}))(t).ServerConfig(), log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	b.vcenterURL = server.URL + "/sdk"
+	return server.URL
 }
 
 func (b *saboteur) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
@@ -209,6 +230,7 @@ func (w *stepWatcher) ExecuteActivity(ctx context.Context, in *interceptor.Execu
 	if s := w.saboteur.scriptOf(info.WorkflowExecution.ID); s != nil && info.Attempt == 1 {
 		s.mu.Lock()
 		step := note(&s.steps, info.ActivityType.Name)
+		s.activity = info.ActivityType.Name
 		s.mu.Unlock()
 		if s.atStep != nil {
 			s.atStep(step)

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,8 +23,9 @@ import (
 
 // path is one way through an import that the sweep breaks at every point.
 type path struct {
-	name string
-	warm bool
+	name   string
+	warm   bool
+	engine string
 	// disks is nil for one disk. The handoff of several is swept on the cold path.
 	disks []estate.Disk
 	// cancelAt is the step at which the path itself cancels.
@@ -38,6 +40,8 @@ var paths = []path{
 	{name: "warm", warm: true},
 	{name: "rollback", rollback: true, from: "Reopen"},
 	{name: "undo", cancelAt: "CreateInstance #1", from: "TurnBack"},
+	{name: "direct", engine: api.EngineDirect, disks: twoDisks},
+	{name: "direct-undo", engine: api.EngineDirect, cancelAt: "CreateInstance #1", from: "TurnBack"},
 }
 
 // finish waits for a run without polling, and returns its status.
@@ -63,7 +67,7 @@ func (b *saboteur) walk(t *testing.T, p path, sc *script) {
 	}
 	b.scripts.Store(s.vm.ID, sc)
 	in := s.input()
-	in.Warm, in.Cutover = p.warm, api.CutoverAuto
+	in.Warm, in.Engine, in.Cutover = p.warm, p.engine, api.CutoverAuto
 	s.launch(s.id, in)
 	status := s.finish(s.run())
 
@@ -83,15 +87,42 @@ func (b *saboteur) walk(t *testing.T, p path, sc *script) {
 	}
 }
 
-// timed are the writes whose number depends on who wins a race: a repeated patch of a claim or a VM, and the
-// deletion of what Kubernetes or Cozystack may have removed first. They are failed when they do occur.
+// timed are the writes whose number depends on who wins a race: a repeated write of a claim, a VM or the ledger of
+// slots, and the deletion of what Kubernetes or Cozystack may have removed first. They are failed when they do occur.
 func timed(write string) bool {
-	return strings.Contains(write, "PATCH persistentvolumeclaims vm-disk") && !strings.HasSuffix(write, "#1") ||
-		strings.HasPrefix(write, "DeleteTarget") || strings.Contains(write, "PATCH virtualmachines") && !strings.HasSuffix(write, "#1")
+	repeatable := slices.ContainsFunc([]string{"PATCH persistentvolumeclaims vm-disk", "PATCH virtualmachines", "configmaps slots-"},
+		func(kind string) bool { return strings.Contains(write, kind) })
+	return repeatable && !strings.HasSuffix(write, "#1") || strings.HasPrefix(write, "DeleteTarget")
 }
 
-// TestSweep finds every write of each path by running it once, then runs it twice more for each
-// write, failing that write. It also cancels before each step.
+// volleys groups a path's writes so that the i-th group has the i-th write of every activity.
+// An activity recovers before the next begins, so one run can fail a write in each.
+func volleys(writes []string) (groups [][]string) {
+	made := map[string]int{}
+	for _, write := range writes {
+		activity, _, _ := strings.Cut(write, ":")
+		if made[activity] == len(groups) {
+			groups = append(groups, nil)
+		}
+		groups[made[activity]] = append(groups[made[activity]], write)
+		made[activity]++
+	}
+	return groups
+}
+
+// strike walks a path with some writes doomed, and requires that each was made to fail.
+func (b *saboteur) strike(t *testing.T, p path, doomed []string, when moment) {
+	t.Helper()
+	t.Logf("failing %q", doomed)
+	sc := &script{doomed: doomed, moment: when}
+	b.walk(t, p, sc)
+	for _, write := range doomed {
+		assert.True(t, slices.Contains(sc.struck, write) || timed(write), "%s was never made: %q", write, sc.writes)
+	}
+}
+
+// TestSweep finds every write of each path by running it once. Then it fails each of them
+// at both moments, a volley to a run. It also cancels before each step.
 func TestSweep(t *testing.T) {
 	b := newSaboteur(t)
 	must(k8sclient.Secrets.In(b.kube, lab.ControlNamespace).Merge(t.Context(), "source-lab", `{"stringData":{"url":"`+b.vcenterURL+`"}}`))(t)
@@ -101,9 +132,7 @@ func TestSweep(t *testing.T) {
 		for _, when := range []moment{beforeLanding, replyLost} {
 			t.Run(write+" "+string(when), func(t *testing.T) {
 				must(kind(plans.APIVersion, "Provider").In(b.kube, lab.ControlNamespace).DeleteAll(t.Context(), k8sclient.OwnerLabel))(t)
-				sc := &script{write: write, moment: when}
-				b.walk(t, paths[0], sc)
-				assert.True(t, sc.struck)
+				b.strike(t, path{}, []string{write}, when)
 			})
 		}
 	}
@@ -114,15 +143,17 @@ func TestSweep(t *testing.T) {
 			b.walk(t, p, found)
 			first := slices.IndexFunc(found.writes, func(write string) bool { return strings.HasPrefix(write, p.from) })
 			require.GreaterOrEqual(t, first, 0)
-			require.True(t, slices.ContainsFunc(found.writes[first:], func(write string) bool { return strings.HasPrefix(write, "vCenter") }), "vCenter's writes are seen")
-			t.Logf("%d writes, %d steps", len(found.writes[first:]), len(found.steps))
-			for _, write := range found.writes[first:] {
+			writes := found.writes[first:]
+			require.Contains(t, fmt.Sprint(writes), ": vCenter ", "vCenter's writes are seen")
+			require.Equal(t, p.name == "direct", strings.Contains(fmt.Sprint(writes), ": CDI upload"), "CDI's writes are seen")
+			groups := volleys(writes)
+			require.ElementsMatch(t, writes, slices.Concat(groups...))
+			t.Logf("%d writes in %d volleys, %d steps", len(writes), len(groups), len(found.steps))
+			for i, doomed := range groups {
 				for _, when := range []moment{beforeLanding, replyLost} {
-					t.Run(write+" "+string(when), func(t *testing.T) {
+					t.Run(fmt.Sprintf("write %d of each activity %s", i+1, when), func(t *testing.T) {
 						t.Parallel()
-						sc := &script{write: write, moment: when}
-						b.walk(t, p, sc)
-						assert.True(t, sc.struck || timed(write), "the write was never made: %v", sc.writes)
+						b.strike(t, p, doomed, when)
 					})
 				}
 			}
@@ -132,7 +163,7 @@ func TestSweep(t *testing.T) {
 				}
 				t.Run("cancel at "+step, func(t *testing.T) {
 					t.Parallel()
-					b.walk(t, path{warm: p.warm, cancelAt: step}, &script{})
+					b.walk(t, path{warm: p.warm, engine: p.engine, cancelAt: step}, &script{})
 				})
 			}
 		})
@@ -144,7 +175,7 @@ func TestTheSweepCanFail(t *testing.T) {
 	for name, mutant := range map[string]struct{ file, from, to, run, verdict string }{
 		"a handoff without Retain": {
 			"internal/cozystack/handoff.go", "volume, corev1.PersistentVolumeReclaimRetain, stillBound)", "volume, corev1.PersistentVolumeReclaimDelete, stillBound)",
-			"cold/PATCH_persistentvolumes_#._before", bytesLost,
+			"cold/write_[2-6]_of_each_activity_before", bytesLost,
 		},
 		"a restore without the power-on": {
 			"activities/restore.go", "if j.rec.WasRunning {", "if false {", "cold/cancel_at_StartCopy", sourceLeftOff,
