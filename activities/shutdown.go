@@ -17,6 +17,8 @@ type ShutdownInput struct {
 	Ref
 	// Approval is nil when the source was last seen off.
 	Approval *api.Approval `json:"approval,omitempty"`
+	// Expected is the downtime that was foreseen.
+	Expected time.Duration `json:"expected,omitempty"`
 }
 
 // RequestShutdown asks the guest to stop. It returns false, having done nothing,
@@ -43,7 +45,7 @@ func (a *Activities) RequestShutdown(ctx context.Context, in ShutdownInput) (boo
 		}
 		// Written first: after a crash nobody could tell whether the request was sent.
 		if err := j.update(ctx, func(rec *record.Record) {
-			rec.WasRunning, rec.Approval, rec.Shutdown = true, in.Approval, &record.Shutdown{RequestedAt: time.Now().UTC(), Pending: true}
+			rec.WasRunning, rec.Approval, rec.Shutdown = true, in.Approval, &record.Shutdown{RequestedAt: time.Now().UTC(), Pending: true, Expected: api.Duration(in.Expected.String())}
 			rec.Log("shutdown requested", approver(in.Approval))
 		}); err != nil {
 			return false, err

@@ -33,6 +33,8 @@ type Slots struct {
 	Pending string `json:"pending,omitempty"`
 	// Largest is the size of the VM's largest disk.
 	Largest int64 `json:"largest,omitempty"`
+	// Downtime is what a cutover of this VM alone is expected to take.
+	Downtime time.Duration `json:"downtime,omitempty"`
 	// PerHost and PerDatastore are the source's limits.
 	PerHost      int `json:"perHost,omitempty"`
 	PerDatastore int `json:"perDatastore,omitempty"`
@@ -74,7 +76,10 @@ func (j *job) claimSlots(ctx context.Context, in SlotsInput) (Slots, error) {
 	if err != nil {
 		return Slots{}, err
 	}
-	return Slots{Pending: j.slotsPending(ctx, ledger), Largest: load(live).Largest(), PerHost: want.PerHost, PerDatastore: want.PerDatastore}, nil
+	vm := load(live)
+	vm.Warm = j.rec.Input.Warm
+	expected := schedule.New([]schedule.Group{{Tiers: [][]schedule.VM{{vm}}}}, schedule.Settings{DiskRate: ledger.Samples.Rate()}).Estimate(0)
+	return Slots{Pending: j.slotsPending(ctx, ledger), Largest: vm.Largest(), Downtime: expected.Downtime, PerHost: want.PerHost, PerDatastore: want.PerDatastore}, nil
 }
 
 func (j *job) slotsPending(ctx context.Context, ledger *record.Ledger) string {

@@ -1,6 +1,8 @@
 package workflows
 
 import (
+	"time"
+
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/vmferry/vmferry/activities"
@@ -80,7 +82,7 @@ func (r *run) shutDown(ctx workflow.Context) *api.Error {
 		return failure
 	}
 	var begun bool
-	if failure := r.do(ctx, stepShutdown, activities.ShutdownInput{Ref: r.Ref, Approval: r.Status.Approval}, &begun); failure != nil {
+	if failure := r.do(ctx, stepShutdown, activities.ShutdownInput{Ref: r.Ref, Approval: r.Status.Approval, Expected: r.expectedDowntime()}, &begun); failure != nil {
 		return failure
 	}
 	switch {
@@ -98,6 +100,18 @@ func (r *run) shutDown(ctx workflow.Context) *api.Error {
 		return failure
 	}
 	return r.meet(ctx, activities.Stopped)
+}
+
+// expectedDowntime prefers the wave's estimate, which knows of the app, and then a refresh that was timed.
+func (r *run) expectedDowntime() time.Duration {
+	expected := r.slots.Downtime
+	if timed := r.Status.Precopy; timed != nil && timed.Copies > 1 {
+		expected = timed.ExpectedDowntime.Value()
+	}
+	if r.Member != nil {
+		expected = max(expected, r.Member.Permit.Downtime)
+	}
+	return expected
 }
 
 // appIsDown is true once other members may have been shut down, and count on this one.

@@ -56,8 +56,8 @@ func (v *wave) grant(ctx workflow.Context, a schedule.Admission) {
 	v.permits++
 	p, g := permit{Number: v.permits, Task: a.Task}, v.groups[a.Group]
 	if a.Task == schedule.Cutover {
-		if p.LastStart = a.LastStart; !p.LastStart.IsZero() {
-			p.Closes, p.Downtime = a.Window.End, v.scheduler.Estimate(a.Group).Downtime
+		if p.LastStart, p.Downtime = a.LastStart, v.scheduler.Estimate(a.Group).Downtime; !p.LastStart.IsZero() {
+			p.Closes = a.Window.End
 		}
 		g.cutover, g.revoked = &p, false
 	}

@@ -72,6 +72,8 @@ type Holder struct {
 // Shutdown is written before the source is asked to stop.
 type Shutdown struct {
 	RequestedAt time.Time `json:"requestedAt"`
+	// Expected is the downtime that was foreseen. It is empty if the source was off.
+	Expected api.Duration `json:"expected,omitempty"`
 	// Pending is true while the guest may yet act on the request.
 	Pending    bool      `json:"pending,omitempty"`
 	RestoredAt time.Time `json:"restoredAt,omitzero"`
