@@ -95,6 +95,17 @@ func (a *Activities) LeaveRound(ctx context.Context, in RoundInput) (bool, error
 	})
 }
 
+// takeAppDown notes that a source of the app is to be stopped. It returns false if none has been, and it is too late for the first.
+func (j *job) takeAppDown(ctx context.Context, firstBy time.Time) (bool, error) {
+	app, err := j.changeApp(ctx, func(app *record.App, _ *record.Member) {
+		app.Down = app.Down || app.Abort == nil && (firstBy.IsZero() || time.Now().Before(firstBy))
+	})
+	if err == nil {
+		err = j.followApp(ctx, app)
+	}
+	return err == nil && app.Down, err
+}
+
 // Meeting is a point at which an app's members wait for each other.
 type Meeting string
 

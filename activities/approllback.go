@@ -75,17 +75,39 @@ func (j *job) turnApp(ctx context.Context, name string, who api.Decision) error 
 	return err
 }
 
-// BeginAppRollback marks an app as going back, and returns the name of its record. Its open imports then turn by themselves.
-func (a *Activities) BeginAppRollback(ctx context.Context, in api.AppRef) (string, error) {
+// AppRollbackInput is the argument of BeginAppRollback.
+type AppRollbackInput struct {
+	api.AppRef
+	// Done holds the records that have been dealt with. An app has several if VMs were added to it, and its wave started again.
+	Done []string `json:"done,omitempty"`
+}
+
+// BeginAppRollback marks an app as going back, and returns the name of its record, or "" if
+// there is no more. Its open imports then turn by themselves.
+func (a *Activities) BeginAppRollback(ctx context.Context, in AppRollbackInput) (string, error) {
 	return execute(ctx, a, Ref{}, func(j *job) (string, error) {
-		name, err := a.records().LastCommittedApp(ctx, in.Wave, in.App)
+		runs, err := a.records().AppRuns(ctx, in.Wave, in.App)
 		if err != nil {
 			return "", err
 		}
-		if name == "" {
-			return "", api.Errorf(api.CodeImportNotFound, "Wave %q has not committed an app %q, so there is nothing to roll back. Before the commit, use cancel.", in.Wave, in.App)
+		if slices.ContainsFunc(runs, func(run record.AppRun) bool { return run.Begun && run.Abort == nil && !run.Committed() }) {
+			return "", api.Errorf(api.CodeRefused, "App %q is in the middle of a cutover that has not committed. Use cancel.", in.App)
 		}
-		return name, j.turnApp(ctx, name, api.Decision{By: in.By, Ticket: in.Ticket, Reason: in.Reason})
+		for _, run := range runs {
+			if !run.Committed() || slices.Contains(in.Done, run.Record) {
+				continue
+			}
+			if records, err := j.memberRecords(ctx, run.App); err != nil {
+				return "", err
+			} else if len(records) > 0 {
+				return run.Record, j.turnApp(ctx, run.Record, api.Decision{By: in.By, Ticket: in.Ticket, Reason: in.Reason})
+			}
+		}
+		if in.Done != nil {
+			return "", nil
+		}
+		return "", api.Errorf(api.CodeImportNotFound,
+			"Wave %q has no committed app %q, or later imports have taken its VMs, so there is nothing to roll back. Before the commit, use cancel.", in.Wave, in.App)
 	})
 }
 

@@ -15,12 +15,22 @@ import (
 // NewsInput is the argument of WaitForNews.
 type NewsInput struct {
 	// Every is how long to wait before each look.
-	Every time.Duration `json:"every"`
+	Every  time.Duration `json:"every"`
+	Source string        `json:"source"`
 }
 
 // News is the imports of a wave whose entries in its status are out of date.
 type News struct {
 	Entries []NewsEntry `json:"entries,omitempty"`
+	// Pace is nil if it could not be read.
+	Pace *Pace `json:"pace,omitempty"`
+}
+
+// Pace is a source's limits, and the measured rate of its copies in bytes a second.
+type Pace struct {
+	PerHost      int     `json:"perHost,omitempty"`
+	PerDatastore int     `json:"perDatastore,omitempty"`
+	DiskRate     float64 `json:"diskRate,omitempty"`
 }
 
 // NewsEntry is an import's status, and the phase that the wave had for it when that was read.
@@ -62,6 +72,11 @@ func (a *Activities) WaitForNews(ctx context.Context, in NewsInput) (News, error
 			}
 			_ = group.Wait()
 			news.Entries = append(news.Entries, slices.DeleteFunc(found, func(e NewsEntry) bool { return e.Was == "" })...)
+		}
+		if _, uuid, err := j.login(ctx, in.Source); err == nil {
+			if ledger, err := a.records().Ledger(ctx, uuid); err == nil {
+				news.Pace = &Pace{j.source.MaxDisksPerHost, j.source.MaxDisksPerDatastore, ledger.Samples.Rate()}
+			}
 		}
 		return news, nil
 	})

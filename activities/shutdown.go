@@ -15,6 +15,8 @@ import (
 // ShutdownInput is the argument of RequestShutdown.
 type ShutdownInput struct {
 	Ref
+	// FirstBy, if set, is when it becomes too late to be the first of its app to stop.
+	FirstBy time.Time `json:"firstBy,omitzero"`
 	// Approval is nil when the source was last seen off.
 	Approval *api.Approval `json:"approval,omitempty"`
 }
@@ -40,6 +42,11 @@ func (a *Activities) RequestShutdown(ctx context.Context, in ShutdownInput) (boo
 			})
 		case !approved:
 			return pending, nil
+		}
+		if j.rec.App != nil {
+			if down, err := j.takeAppDown(ctx, in.FirstBy); !down {
+				return false, err
+			}
 		}
 		// Written first: after a crash nobody could tell whether the request was sent.
 		if err := j.update(ctx, func(rec *record.Record) {

@@ -16,6 +16,8 @@ import (
 // maxClaims keeps a ledger well within a ConfigMap's size. Imports beyond it wait for a place in the queue.
 const maxClaims = 1000
 
+var workerStarted = time.Now()
+
 // SlotsInput is the argument of the activities that take slots.
 type SlotsInput struct {
 	Ref
@@ -33,9 +35,6 @@ type Slots struct {
 	Pending string `json:"pending,omitempty"`
 	// Largest is the size of the VM's largest disk.
 	Largest int64 `json:"largest,omitempty"`
-	// PerHost and PerDatastore are the source's limits.
-	PerHost      int `json:"perHost,omitempty"`
-	PerDatastore int `json:"perDatastore,omitempty"`
 }
 
 func load(vm machine.VM) schedule.VM {
@@ -74,7 +73,7 @@ func (j *job) claimSlots(ctx context.Context, in SlotsInput) (Slots, error) {
 	if err != nil {
 		return Slots{}, err
 	}
-	return Slots{Pending: j.slotsPending(ctx, ledger), Largest: load(live).Largest(), PerHost: want.PerHost, PerDatastore: want.PerDatastore}, nil
+	return Slots{Pending: j.slotsPending(ctx, ledger), Largest: load(live).Largest()}, nil
 }
 
 func (j *job) slotsPending(ctx context.Context, ledger *record.Ledger) string {
@@ -159,6 +158,10 @@ type ReleaseInput struct {
 
 // ReleaseSlots gives up a claim, granted or not.
 func (a *Activities) ReleaseSlots(ctx context.Context, in ReleaseInput) error {
+	// A copy that is older than this worker may have ended long before any worker noticed.
+	if in.Sample.Seconds > time.Since(workerStarted).Seconds() {
+		in.Sample = schedule.Sample{}
+	}
 	return act(ctx, a, in.Ref, eitherWay, func(j *job) error { return j.releaseSlots(ctx, in.Turn, in.Sample) })
 }
 

@@ -151,7 +151,7 @@ func (j *job) surveyVM(ctx context.Context, in api.ImportInput, uuid string, vm 
 	switch {
 	case current != nil && current.Holder != nil:
 		return trial.refuseHeld(ctx, current)
-	case problem == nil && (current == nil || current.Outcome != api.PhaseFailed):
+	case problem == nil && current == nil:
 		vm.standing = wavefile.Fresh
 	}
 	return problem

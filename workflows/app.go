@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"cmp"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -60,9 +61,13 @@ func (r *run) watchApp(ctx workflow.Context) {
 	})
 }
 
+// firstStopGrace is how much of the margin an app may use up between its beginning and its first shutdown.
+// Without it, one that began at the last moment would go back and lose its copies.
+const firstStopGrace = 2 * time.Minute
+
 // beginApp returns true once the app's cutover has begun, and false if this member lost its consent first.
 func (r *run) beginApp(ctx workflow.Context) (begun bool, failure *api.Error) {
-	approval, closes := r.Status.Approval, r.Member.Permit.Closes
+	approval, permit := r.Status.Approval, r.Member.Permit
 	in := activities.RoundInput{Ref: r.Ref, Round: r.permitNumber()}
 	if approval != nil {
 		in.Until = approval.Expires
@@ -75,9 +80,12 @@ func (r *run) beginApp(ctx workflow.Context) (begun bool, failure *api.Error) {
 		return false, api.Errorf(api.CodeAppFailed, "%s", failure.Message)
 	}
 	if begun = begun && failure == nil; begun && approval != nil {
-		// The earlier tiers stop later, and may do so for as long as the window is open.
+		// Once one tier is down the others may follow for as long as the window is open.
 		r.Status.Approval = new(*approval)
-		r.Status.Approval.Expires = closes
+		r.Status.Approval.Expires, r.firstStopBy = permit.Closes, permit.Approval.Expires
+		if !approval.Expires.IsZero() {
+			r.firstStopBy = earliest(r.firstStopBy, approval.Expires.Add(firstStopGrace))
+		}
 	}
 	return begun, failure
 }

@@ -26,15 +26,15 @@ func (w Workflows) rollbackApp(root workflow.Context, input json.RawMessage) (ap
 	if err := workflow.SetQueryHandler(ctx, api.QueryStatus, func() (api.WaveStatus, error) { return status, nil }); err != nil {
 		return status, err
 	}
-	var ref api.AppRef
-	var in activities.AppProgressInput
-	failure := read(input, &ref)
-	if failure == nil {
-		failure = execute(ctx, w.Timing, stepBeginAppRollback, ref, &in.Record)
-	}
-	if failure == nil {
-		status.Phase, status.WaitingFor = api.PhaseRestoring, "the app's VMs to go back"
-		failure = w.takeAppBack(ctx, ref, in, &status)
+	var in activities.AppRollbackInput
+	failure := read(input, &in.AppRef)
+	for failure == nil {
+		var record string
+		if failure = execute(ctx, w.Timing, stepBeginAppRollback, in, &record); record == "" {
+			break
+		}
+		status.Phase, status.WaitingFor, in.Done = api.PhaseRestoring, "the app's VMs to go back", append(in.Done, record)
+		failure = w.takeAppBack(ctx, in.AppRef, record, &status)
 	}
 	if status.WaitingFor, status.Totals = "", api.Count(status.Imports); failure != nil {
 		status.Phase, status.Error = api.PhaseFailed, failure
@@ -44,7 +44,8 @@ func (w Workflows) rollbackApp(root workflow.Context, input json.RawMessage) (ap
 	return status, nil
 }
 
-func (w Workflows) takeAppBack(ctx workflow.Context, ref api.AppRef, in activities.AppProgressInput, status *api.WaveStatus) *api.Error {
+func (w Workflows) takeAppBack(ctx workflow.Context, ref api.AppRef, record string, status *api.WaveStatus) *api.Error {
+	in, earlier := activities.AppProgressInput{Record: record}, status.Imports
 	var children []workflow.Future
 	failed := func(child workflow.Future) bool { return child.IsReady() && sequelFailure(ctx, child) != nil }
 	for {
@@ -64,7 +65,8 @@ func (w Workflows) takeAppBack(ctx workflow.Context, ref api.AppRef, in activiti
 		if failure := stepAppRollback.failure(waiting.Get(ctx, &progress)); failure != nil {
 			return failure
 		}
-		if status.Imports, status.Totals = progress.Imports, api.Count(progress.Imports); len(progress.Due) == 0 {
+		status.Imports = slices.Concat(earlier, progress.Imports)
+		if status.Totals = api.Count(status.Imports); len(progress.Due) == 0 {
 			return nil
 		}
 		for _, due := range progress.Due {

@@ -162,6 +162,10 @@ func (r *run) whileConsented(ctx workflow.Context, s step, argument, result any)
 }
 
 func (r *run) historyFull(ctx workflow.Context) bool {
+	// A new run would not finish the release, and nobody takes slots from a living holder.
+	if r.releasing != nil && !r.releasing.IsReady() {
+		return false
+	}
 	info := workflow.GetInfo(ctx)
 	return info.GetContinueAsNewSuggested() || info.GetCurrentHistoryLength() > maxHistory
 }

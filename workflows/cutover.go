@@ -80,12 +80,12 @@ func (r *run) shutDown(ctx workflow.Context) *api.Error {
 		return failure
 	}
 	var begun bool
-	if failure := r.do(ctx, stepShutdown, activities.ShutdownInput{Ref: r.Ref, Approval: r.Status.Approval}, &begun); failure != nil {
+	if failure := r.do(ctx, stepShutdown, activities.ShutdownInput{Ref: r.Ref, FirstBy: r.firstStopBy, Approval: r.Status.Approval}, &begun); failure != nil {
 		return failure
 	}
 	switch {
 	case !begun && r.App != nil:
-		return api.Errorf(api.CodeAppFailed, "When its turn came, the window had closed, or the source was running with no approval to stop it. Start the wave again.")
+		return api.Errorf(api.CodeAppFailed, "When its turn came, its window or approval had ended, or the source was running with no approval to stop it. Start the wave again.")
 	case !begun && r.Member != nil:
 		r.stage, r.Running, r.Status.Approval = beforeCutover, true, nil
 		return nil
@@ -117,7 +117,9 @@ func (r *run) keepsCopy(failure *api.Error) bool {
 func (r *run) postpone(ctx workflow.Context, failure *api.Error) {
 	r.notice(ctx, "The cutover did not happen, and the copy is kept. %s", failure.Error())
 	// Even a source that is off now waits for a person, or this would spin.
-	r.Running = true
+	if r.Running = true; r.Member != nil {
+		r.Member.Setback = failure.Brief()
+	}
 	r.spendApproval(ctx)
 	if r.stage == cuttingOver {
 		r.resumeSource(ctx)
@@ -134,7 +136,7 @@ func (r *run) resumeSource(ctx workflow.Context) {
 // spendApproval keeps an approval from serving a shutdown much later than the one it was given for.
 func (r *run) spendApproval(ctx workflow.Context) {
 	if r.Member != nil {
-		r.Member.Spent = true
+		r.Member.Spent++
 	}
 	if r.Status.Approval != nil {
 		r.Status.Approval = nil

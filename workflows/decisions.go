@@ -78,7 +78,7 @@ func (r *run) tooLate(advice string) *api.Error {
 }
 
 func approvalOf(ctx workflow.Context, d api.Decision) (api.Approval, *api.Error) {
-	//workflowcheck:ignore time zones come from the database that is built into the worker
+	//workflowcheck:ignore it only reads the rules of time zones: see docs/upgrading.md
 	return d.Approval(workflow.Now(ctx))
 }
 
@@ -133,7 +133,7 @@ func (r *run) considerWithdrawal(ctx workflow.Context, d api.Decision) (func(), 
 	case r.Member != nil:
 		// Its wave holds the approval, and would only pass it on again.
 		return func() {
-			r.Status.Approval, r.Running, r.Member.Spent, r.Member.Told = nil, true, true, rested{}
+			r.Status.Approval, r.Running, r.Member.Spent = nil, true, r.Member.Spent+1
 			r.notice(ctx, "The approval was withdrawn%s.", attribution(d))
 		}, nil
 	case r.Status.Approval == nil:

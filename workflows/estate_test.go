@@ -29,10 +29,11 @@ type guest struct {
 	// copyTime is that of a whole copy, which its disk's size matches at 1 GiB a minute.
 	copyTime time.Duration
 	// slotsFrom is when other waves let go of its host, and refresh what a timed refresh says of its downtime.
-	slotsFrom time.Time
-	refresh   time.Duration
-	fails     string
-	off       bool
+	slotsFrom  time.Time
+	refresh    time.Duration
+	commitTime time.Duration
+	fails      string
+	off        bool
 
 	warm, down, targetOn bool
 	precopies            int
@@ -45,6 +46,8 @@ type estate struct {
 	t      *testing.T
 	env    *testsuite.TestWorkflowEnvironment
 	guests map[string]*guest
+	// pace is what the ledger says of the source.
+	pace *activities.Pace
 	// events is the most that the wave's history could hold: as if no two things ever shared a workflow task.
 	events int
 }
@@ -92,14 +95,14 @@ func (e *estate) status() (status api.WaveStatus) {
 // run takes the wave to its end, and checks that each VM is left with exactly the right copy on.
 func (e *estate) run(settings string, outcome api.Phase) api.WaveStatus {
 	e.t.Helper()
-	file, problems := wavefile.Read([]byte("apiVersion: vmferry.io/v1\nname: wave\nsource: lab\ntimeZone: Europe/Berlin\ndiskMiBPerSecond: 17\n" + settings))
+	file, problems := wavefile.Read([]byte("apiVersion: vmferry.io/v1\nname: wave\nsource: lab\ntimeZone: Europe/Berlin\n" + settings))
 	require.Empty(e.t, problems)
 	e.env.ExecuteWorkflow(api.WorkflowWave, file.Wave)
 	require.True(e.t, e.env.IsWorkflowCompleted())
 	status := e.status()
 	require.Equal(e.t, outcome, status.Phase, "%v %v", status, e.env.GetWorkflowError())
 	for _, entry := range status.Imports {
-		if g, moved := e.guests[entry.Source.ID], entry.Phase == api.PhaseSucceeded; !g.off {
+		if g, moved := e.guests[entry.Source.ID], entry.Phase == api.PhaseSucceeded; g != nil && !g.off {
 			assert.Equal(e.t, []bool{moved, moved}, []bool{g.down, g.targetOn}, "%s ended %s: source off, target on", entry.Source.ID, entry.Phase)
 		}
 	}
@@ -119,8 +122,13 @@ func (e *estate) assertStopped(vm string, when ...string) {
 }
 
 func (e *estate) survey(wave api.Wave) (found activities.Surveyed) {
+	found.Samples = schedule.Samples{{Bytes: gib, Seconds: 60}}
 	for i, m := range wavefile.Members(wave) {
 		id, g := m.Input.VM, e.guests[m.Input.VM]
+		if g == nil {
+			found.VMs = append(found.VMs, activities.SurveyedVM{Member: i, Problem: api.Errorf(api.CodeVMNotFound, "No.")})
+			continue
+		}
 		g.warm = m.Input.Warm
 		found.VMs = append(found.VMs, activities.SurveyedVM{
 			Member: i, VM: activities.Resolved{Source: api.Source{ID: id, Name: id}, Record: id, Name: id},
@@ -138,7 +146,7 @@ func (e *estate) play(vm, name string, input any) (takes time.Duration, effect f
 	case "Survey":
 		return 0, result(e.survey(input.(api.Wave)))
 	case "WaitForNews":
-		return input.(activities.NewsInput).Every, result(activities.News{})
+		return input.(activities.NewsInput).Every, result(activities.News{Pace: e.pace})
 	case "Preflight", "Recheck":
 		return 0, result(activities.Checked{Running: !g.off, PlanKey: "key", Status: api.ImportStatus{Source: api.Source{Name: vm, ID: vm}, Active: api.SideSource}})
 	case "CreatePlan":
@@ -169,6 +177,14 @@ func (e *estate) play(vm, name string, input any) (takes time.Duration, effect f
 			g.down, g.stopped = true, append(g.stopped, now)
 		}
 		return 0, result(true)
+	case "Commit":
+		return g.commitTime, result(nil)
+	case "HaltTarget":
+		g.targetOn = false
+	case "FindRecord":
+		return 0, result(vm)
+	case "Reopen":
+		return 0, result(activities.Reopened{Committed: true, GoingBack: true, Status: api.ImportStatus{ID: api.ImportID("lab", vm), Wave: "default-test-workflow-id"}})
 	case "StartTarget":
 		g.targetOn = !g.off
 		return 0, result(!g.off)
@@ -214,7 +230,7 @@ type outbound struct {
 
 func (out *outbound) ExecuteActivity(ctx workflow.Context, name string, args ...any) workflow.Future {
 	out.spend(ctx, 3+workflowTask)
-	vm := strings.TrimPrefix(workflow.GetInfo(ctx).WorkflowExecution.ID, "import-lab-")
+	_, vm, _ := strings.Cut(workflow.GetInfo(ctx).WorkflowExecution.ID, "import-lab-")
 	future, settable := workflow.NewFuture(ctx)
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		takes, effect := out.play(vm, name, args[0])

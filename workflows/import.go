@@ -95,9 +95,9 @@ func (r *run) preflight(ctx workflow.Context) *api.Error {
 
 func (r *run) handOff(ctx workflow.Context) *api.Error {
 	r.enter(ctx, api.PhaseHandingOff)
-	// A warm import has spent its reports, and its final copy was short.
-	if r.Member != nil && r.copied != nil {
-		r.tell(ctx, report{Copied: r.copied})
+	// The wave can then give the host to the next VM. A warm import has spent its reports, and its final copy was short.
+	if r.Member != nil && !r.Input.Warm {
+		r.tell(ctx, report{})
 	}
 	if failure := r.do(ctx, stepHandOff, r.attemptRef(), nil); failure != nil {
 		return failure

@@ -23,8 +23,9 @@ type member struct {
 	Permit permit                 `json:"permit"`
 	// Told is the last thing that the import has said it waits for.
 	Told rested `json:"told,omitzero"`
-	// Spent is true while the wave has yet to hear that its approval is used up.
-	Spent bool `json:"spent,omitempty"`
+	// Spent counts the approvals that were used up or withdrawn here. Setback is why the last one was, if something failed.
+	Spent   int        `json:"spent,omitempty"`
+	Setback *api.Error `json:"setback,omitempty"`
 }
 
 // permit admits an import to a task. One with no task takes the last one back.
@@ -33,6 +34,8 @@ type permit struct {
 	Number   int           `json:"number"`
 	Task     schedule.Task `json:"task,omitempty"`
 	Approval *api.Approval `json:"approval,omitempty"`
+	// Spent is the member's count as the wave last heard it. An approval that crossed a later report is void.
+	Spent int `json:"spent,omitempty"`
 	// LastStart is the last moment for a cutover of this Downtime to begin, in a window that ends at Closes.
 	LastStart time.Time     `json:"lastStart,omitzero"`
 	Closes    time.Time     `json:"closes,omitzero"`
@@ -43,25 +46,18 @@ type permit struct {
 type rested struct {
 	Permit int           `json:"permit"`
 	Next   schedule.Task `json:"next"`
+	Spent  int           `json:"spent,omitempty"`
 }
 
 // report is what an import tells its wave. Each one costs the wave four events, so there are few.
 type report struct {
 	Status api.ImportStatus `json:"status"`
 	Rested rested           `json:"rested,omitzero"`
-	// Running and Spent go with Rested.
-	Running bool `json:"running,omitempty"`
-	Spent   bool `json:"spent,omitempty"`
-	// Copied is set after a whole copy.
-	Copied *copied `json:"copied,omitempty"`
+	// Running and Setback go with Rested.
+	Running bool       `json:"running,omitempty"`
+	Setback *api.Error `json:"setback,omitempty"`
 	// Sequel marks a report from a Rollback or a Recover.
 	Sequel bool `json:"sequel,omitempty"`
-}
-
-type copied struct {
-	Sample       schedule.Sample `json:"sample,omitzero"`
-	PerHost      int             `json:"perHost,omitempty"`
-	PerDatastore int             `json:"perDatastore,omitempty"`
 }
 
 // join makes the import a member of the wave that started it.
@@ -102,7 +98,7 @@ func (r *run) takePermit(p permit) {
 		r.Member.Permit.Number = p.Number
 		return
 	}
-	if r.Member.Permit, r.Status.Approval = p, nil; p.Approval == nil {
+	if r.Member.Permit, r.Status.Approval = p, nil; p.Approval == nil || p.Spent < r.Member.Spent {
 		return
 	}
 	// A refresh that was timed says more about the final copy than the wave's guess. The first copy says nothing.
@@ -147,15 +143,18 @@ func (r *run) awaitAdmission(ctx workflow.Context) *api.Error {
 // standDown gives back a permit that the import cannot use, and tells the wave what it needs instead.
 // It returns true if it did, since anything may have changed meanwhile.
 func (r *run) standDown(ctx workflow.Context) bool {
-	now := rested{Permit: r.permitNumber(), Next: schedule.Cutover}
+	if r.Member == nil {
+		return false
+	}
+	now := rested{Permit: r.Member.Permit.Number, Next: schedule.Cutover, Spent: r.Member.Spent}
 	if r.Input.Warm && r.PlanKey == "" {
 		now.Next = schedule.Precopy
 	}
-	if r.Member == nil || r.Member.Told == now {
+	if r.Member.Told == now {
 		return false
 	}
-	news := report{Rested: now, Running: r.Running, Spent: r.Member.Spent, Copied: r.copied}
-	r.Member.Permit.Task, r.Member.Told, r.Member.Spent, r.Status.Approval, r.copied = "", now, false, nil, nil
+	news := report{Rested: now, Running: r.Running, Setback: r.Member.Setback}
+	r.Member.Permit.Task, r.Member.Told, r.Member.Setback, r.Status.Approval = "", now, nil, nil
 	// Continuing as new would drop a signal that is still on its way. If the wave is gone, a cancel follows.
 	_ = r.tell(ctx, news).Get(ctx, nil)
 	return true
@@ -163,6 +162,7 @@ func (r *run) standDown(ctx workflow.Context) bool {
 
 // tell sends a report to the import's wave.
 func (r *run) tell(ctx workflow.Context, news report) workflow.Future {
+	news.Sequel = r.Member == nil
 	news.Status = api.ImportStatus{ID: r.Status.ID, Source: api.Source{ID: r.Status.Source.ID}}.Following(r.Status)
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	return workflow.SignalExternalWorkflow(ctx, r.Status.Wave, "", signalReport, news)

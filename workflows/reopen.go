@@ -36,9 +36,9 @@ func (w Workflows) reopen(root workflow.Context, input json.RawMessage, rollback
 		// The wave may have ended long ago. If not, it must hold back the apps that need this one.
 		if found.GoingBack {
 			r.enter(ctx, api.PhaseRestoring)
-			r.tell(ctx, report{Sequel: true})
+			r.tell(ctx, report{})
 		}
-		defer func() { _ = r.tell(ctx, report{Sequel: true}).Get(ctx, nil) }()
+		defer func() { _ = r.tell(ctx, report{}).Get(ctx, nil) }()
 	}
 	if !found.GoingBack {
 		r.watchApp(ctx)

@@ -65,8 +65,10 @@ type run struct {
 	// claimed is true while the ledger may hold a claim of this run's.
 	claimed bool
 	slots   activities.Slots
-	// copied is a precopy that the wave has yet to hear of.
-	copied *copied
+	// firstStopBy is when the consent to its app's first shutdown ends, if it does.
+	firstStopBy time.Time
+	// releasing is the last release of a claim.
+	releasing workflow.Future
 
 	cancel, rollback, accept *api.Decision
 	// appRollback is set once the import's app is known to be going back, after which it has no choice.
@@ -128,7 +130,7 @@ func (r *run) enter(ctx workflow.Context, phase api.Phase) {
 		workflow.GetLogger(ctx).Info("Import phase", "phase", phase)
 		r.index(ctx)
 		// A failure counts against the wave's budget now, and not when it has been undone.
-		if r.Member != nil && r.held && !phase.Ended() && r.Status.Error != nil && r.Status.Error.Code != api.CodeCanceled {
+		if r.Status.Wave != "" && r.held && !phase.Ended() && r.Status.Error != nil && r.Status.Error.Code != api.CodeCanceled {
 			r.tell(ctx, report{})
 		}
 	}

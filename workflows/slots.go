@@ -13,7 +13,7 @@ import (
 var (
 	stepClaim   = step{do.ClaimSlots, "Claim slots on the host and datastores", "slots for the copy", quick, api.CodeStepFailed}
 	stepSlots   = step{do.WaitForSlots, "Wait for free slots", "", converging, api.CodeStepFailed}
-	stepRelease = step{do.ReleaseSlots, "Release the slots", "", quick, api.CodeStepFailed}
+	stepRelease = step{do.ReleaseSlots, "Release the slots", "", relentless, api.CodeStepFailed}
 )
 
 func (r *run) claimSlots(ctx workflow.Context, round int) (activities.SlotsInput, *api.Error) {
@@ -69,17 +69,16 @@ func (r *run) releaseSlots(ctx workflow.Context, sample schedule.Sample) {
 	if r.claimed {
 		r.claimed = false
 		ctx, _ = workflow.NewDisconnectedContext(ctx)
-		begin(ctx, r.timing, stepRelease, activities.ReleaseInput{Ref: r.Ref, Turn: r.Turn, Sample: sample})
+		r.releasing = begin(ctx, r.timing, stepRelease, activities.ReleaseInput{Ref: r.Ref, Turn: r.Turn, Sample: sample})
 	}
 }
 
 // endWholeCopy releases the slots of a copy of all of the VM's disks, and notes how long it took.
-func (r *run) endWholeCopy(ctx workflow.Context, began time.Time) *copied {
-	c := &copied{PerHost: r.slots.PerHost, PerDatastore: r.slots.PerDatastore}
+func (r *run) endWholeCopy(ctx workflow.Context, began time.Time) {
+	var sample schedule.Sample
 	// A later try may have found some disks done.
 	if r.Failures == 0 {
-		c.Sample = schedule.Sample{Bytes: r.slots.Largest, Seconds: workflow.Now(ctx).Sub(began).Seconds()}
+		sample = schedule.Sample{Bytes: r.slots.Largest, Seconds: workflow.Now(ctx).Sub(began).Seconds()}
 	}
-	r.releaseSlots(ctx, c.Sample)
-	return c
+	r.releaseSlots(ctx, sample)
 }

@@ -44,10 +44,9 @@ func (r *run) timedFinalCopy(ctx workflow.Context) *api.Error {
 	began := workflow.Now(ctx)
 	failure := r.finalCopy(ctx)
 	if failure == nil && r.Input.Warm {
-		r.copied = nil
 		r.releaseSlots(ctx, schedule.Sample{})
 	} else if failure == nil {
-		r.copied = r.endWholeCopy(ctx, began)
+		r.endWholeCopy(ctx, began)
 	}
 	return failure
 }
@@ -81,6 +80,6 @@ func (r *run) precopy(ctx workflow.Context) *api.Error {
 	if failure := r.followCopy(ctx, true); failure != nil {
 		return failure
 	}
-	r.copied = r.endWholeCopy(ctx, began)
+	r.endWholeCopy(ctx, began)
 	return nil
 }

@@ -27,7 +27,6 @@ type wave struct {
 	imports   []*waveImport
 	groups    []*waveGroup
 	scheduler *schedule.Scheduler
-	samples   schedule.Samples
 	calendar  calendar.Calendar
 	permits   int
 
@@ -61,6 +60,9 @@ type waveGroup struct {
 	cutover *permit
 	// revoked is true if that has been taken back, and aborted if the app's record has been told to go back.
 	revoked, aborted bool
+	// rollback stands until the group is back. nudged is true once its imports have been told again, after their commit.
+	rollback *api.Decision
+	nudged   bool
 	// comebacks counts the cutovers that did not begin.
 	comebacks int
 }
@@ -74,6 +76,8 @@ type waveImport struct {
 	standing member
 	child    workflow.ChildWorkflowFuture
 	ended    bool
+	// setback is why its last cutover was put off, until that is approved again.
+	setback *api.Error
 	// rival is what the survey said of another import of the VM.
 	rival    string
 	approval *api.Approval
@@ -107,6 +111,7 @@ func (w Workflows) wave(root workflow.Context, input json.RawMessage) (api.WaveS
 		}
 		v.collect(ctx)
 		v.chargeBudget(ctx)
+		v.pursueRollbacks(ctx)
 		v.admit(ctx)
 		v.describe(ctx)
 		if v.stirred = false; v.finished() {

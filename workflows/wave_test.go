@@ -10,7 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/schedule"
 )
 
 const (
@@ -206,4 +208,49 @@ func TestAWaveThatIsNotValidIsRefusedWithAllItsProblems(t *testing.T) {
 	e.env.ExecuteWorkflow(api.WorkflowWave, json.RawMessage(`{"apiVersion":"vmferry.io/v1","name":"w","source":"lab","cutOver":"auto","vms":["a","a"]}`))
 	require.ErrorContains(t, e.env.GetWorkflowError(), "Write it cutover")
 	require.ErrorContains(t, e.env.GetWorkflowError(), "named twice")
+}
+
+func TestAVMThatDoesNotExistFailsOnlyItselfAndItsApp(t *testing.T) {
+	e := newEstate(t, "2027-03-01 12:00", hourLong("a", "b", "c"))
+	status := e.run(cold+approved+"apps: [{name: x, tiers: [[typo], [a]]}, {name: y, after: [x], tiers: [[b]]}]\nvms: [gone, c]", api.PhaseFailed)
+	var codes []api.Code
+	for _, entry := range status.Imports[:4] {
+		codes = append(codes, entry.Error.Code)
+	}
+	assert.Equal(t, []api.Code{api.CodeVMNotFound, api.CodeAppFailed, api.CodeDependencyFailed, api.CodeVMNotFound}, codes)
+	assert.Equal(t, api.PhaseSucceeded, status.Imports[4].Phase)
+}
+
+func TestAPermitThatCrossesAWithdrawalStopsNothing(t *testing.T) {
+	e := newEstate(t, "2027-03-01 12:00", hourLong("a"))
+	e.at("2027-03-01 18:00", func() {
+		assert.NoError(t, e.env.SignalWorkflowByID("import-lab-a", api.SignalWithdraw, nil))
+		assert.NoError(t, e.env.SignalWorkflowByID("import-lab-a", signalPermit, permit{Number: 2, Task: schedule.Cutover, Approval: &api.Approval{}}))
+	})
+	e.signalAt("2027-03-05 12:00", api.SignalCancel, nil)
+	e.run(warm+approved+nightly+"vms: [a]", api.PhaseCanceled)
+	e.assertStopped("a")
+}
+
+func TestARollbackThatCrossesTheCommitIsNotLost(t *testing.T) {
+	e := newEstate(t, "2027-03-01 12:00", map[string]*guest{"committing": {copyTime: time.Hour, commitTime: time.Hour}, "done": {copyTime: time.Hour}, "copying": {copyTime: 9 * time.Hour}})
+	e.signalAt("2027-03-01 13:30", api.SignalRollback, nil)
+	status := e.run(cold+approved+"vms: [committing, done, copying]", api.PhaseCanceled)
+	assert.Equal(t, []api.Phase{api.PhaseRolledBack, api.PhaseRolledBack, api.PhaseCanceled}, phasesOf(status))
+}
+
+func TestAWarmCutoverThatIsPutOffSpendsTheBudget(t *testing.T) {
+	e := newEstate(t, "2027-03-01 12:00", map[string]*guest{"a": {copyTime: 2 * time.Hour, fails: "WaitForSourceOff"}, "b": {copyTime: time.Hour}})
+	e.signalAt("2027-03-05 12:00", api.SignalCancel, nil)
+	e.run(warm+approved+nightly+"maxConcurrent: 1\nfailureBudget: 0\nvms: [a, b]", api.PhaseCanceled)
+	e.assertStopped("a", "2027-03-02 02:00")
+	e.assertStopped("b")
+}
+
+func TestASlowerMeasuredRateHoldsBackColdCopiesAndDiscardsNoWarmOne(t *testing.T) {
+	e := newEstate(t, "2027-03-01 12:00", hourLong("a", "b"))
+	e.pace = &activities.Pace{DiskRate: gib / 6000.0}
+	status := e.run(warm+approved+nightly+"vms: [a, {vm: b, warm: false}]", api.PhaseFailed)
+	e.assertStopped("a", "2027-03-02 02:00")
+	assert.Equal(t, api.CodeNoWindow, status.Imports[1].Error.Code)
 }

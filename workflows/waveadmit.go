@@ -74,6 +74,7 @@ func (v *wave) grant(ctx workflow.Context, a schedule.Admission) {
 
 // permit starts the import if this is its first.
 func (v *wave) permit(ctx workflow.Context, m *waveImport, p permit) {
+	p.Spent = m.standing.Spent
 	if m.standing.Permit = p; m.child != nil {
 		m.signal(ctx, signalPermit, p)
 		return
@@ -105,7 +106,7 @@ func (v *wave) revoke(ctx workflow.Context, g *waveGroup) {
 	}
 	v.permits, g.revoked = v.permits+1, true
 	for _, m := range g.imports {
-		if m.entry.Admitted && !m.canceled && m.entry.Active != api.SideTarget {
+		if m.entry.Admitted && !m.ended && !m.canceled && m.entry.Active != api.SideTarget {
 			v.permit(ctx, m, permit{Number: v.permits})
 		}
 	}

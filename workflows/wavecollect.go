@@ -76,8 +76,12 @@ func (v *wave) importOf(id string) *waveImport {
 
 // takeNews drops what a report has overtaken.
 func (v *wave) takeNews(found activities.News) {
+	if pace := found.Pace; pace != nil {
+		v.scheduler.SetDiskLimits(pace.PerHost, pace.PerDatastore)
+		v.scheduler.SetDiskRate(wavefile.DiskRate(v.doc, pace.DiskRate))
+	}
 	for _, news := range found.Entries {
-		if m := v.importOf(news.Now.ID); m != nil && m.entry.Admitted && m.entry.Phase == news.Was {
+		if m := v.importOf(news.Now.ID); m != nil && !m.ended && m.entry.Admitted && m.entry.Phase == news.Was {
 			v.follow(m, news.Now)
 		}
 	}
@@ -94,14 +98,9 @@ func (v *wave) follow(m *waveImport, now api.ImportStatus) {
 
 func (v *wave) takeReport(ctx workflow.Context, m *waveImport, news report) {
 	v.follow(m, news.Status)
-	if c := news.Copied; c != nil {
-		v.samples = v.samples.With(c.Sample)
-		v.scheduler.SetDiskLimits(c.PerHost, c.PerDatastore)
-		v.scheduler.SetDiskRate(wavefile.DiskRate(v.doc, v.samples))
-	}
-	if news.Spent {
-		m.approval, m.needsApproval = nil, true
-		v.notice(ctx, "The cutover of %s did not happen, and needs a new approval. See why with `vmferry status %s`.", m.entry.Source.Name, m.entry.ID)
+	if news.Rested.Spent > m.standing.Spent {
+		m.standing.Spent, m.approval, m.needsApproval, m.setback = news.Rested.Spent, nil, true, news.Setback
+		v.notice(ctx, "The cutover of %s needs a new approval. See why with `vmferry status %s`.", m.entry.Source.Name, m.entry.ID)
 	}
 	// One that answers an earlier permit is followed by another.
 	if news.Rested.Next != "" && news.Rested.Permit == m.standing.Permit.Number {
@@ -115,7 +114,7 @@ func (v *wave) rest(ctx workflow.Context, m *waveImport, news report) {
 	if g.cutover != nil && !g.revoked && m.entry.Admitted {
 		m.entry.Admitted = false
 		// With nothing else to explain it, the time ran out, by the import's own measure if not by the wave's.
-		if !news.Spent && news.Rested.Next == schedule.Cutover && !g.cutover.Closes.IsZero() && m.approval != nil && !expired(ctx, m.approval) {
+		if news.Rested.Next == schedule.Cutover && !g.cutover.Closes.IsZero() && m.approval != nil && !expired(ctx, m.approval) {
 			g.until = latest(g.until, g.cutover.Closes)
 			v.notice(ctx, "The cutover of %s no longer fits this window, and takes the next.", m.Label())
 		}
@@ -172,8 +171,8 @@ func (v *wave) takeSequel(ctx workflow.Context, status api.ImportStatus) {
 	if status.Phase == api.PhaseRestoring || status.Phase == api.PhaseRolledBack {
 		v.scheduler.Fail(m.group.index)
 	}
-	if status.Phase.Ended() {
-		*m.entry = m.entry.Following(status)
+	m.entry.Admitted = true
+	if *m.entry = m.entry.Following(status); status.Phase.Ended() {
 		v.notice(ctx, "%s was taken up again, and ended %s.", m.entry.Source.Name, status.Phase)
 	}
 }
@@ -186,7 +185,7 @@ type budget struct {
 }
 
 func (m *waveImport) troubled() bool {
-	return m.entry.Error != nil && m.entry.Error.Code != api.CodeCanceled && m.entry.Error.Code != api.CodeDependencyFailed
+	return m.setback != nil && !m.ended || m.entry.Error != nil && m.entry.Error.Code != api.CodeCanceled && m.entry.Error.Code != api.CodeDependencyFailed
 }
 
 func (v *wave) chargeBudget(ctx workflow.Context) {

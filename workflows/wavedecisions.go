@@ -123,7 +123,7 @@ func (v *wave) considerApproval(ctx workflow.Context, s scope) (func(), *api.Err
 	}
 	return func() {
 		for _, m := range lacking {
-			m.approval = &approval
+			m.approval, m.setback = &approval, nil
 		}
 		if !s.whole {
 			s.groups[0].hold = hold{}
@@ -242,7 +242,7 @@ func (v *wave) fits(g *waveGroup, windows []calendar.Span, from time.Time) bool 
 
 func considerAccept(ctx workflow.Context, s scope) (func(), *api.Error) {
 	held := slices.DeleteFunc(slices.Clone(s.imports), func(m *waveImport) bool {
-		return m.ended || !m.troubled() || m.entry.Error.Code != api.CodeVerificationFailed
+		return m.ended || m.entry.Error == nil || m.entry.Error.Code != api.CodeVerificationFailed
 	})
 	if len(held) == 0 {
 		return nil, api.Errorf(api.CodeRefused, "No target there has failed its verification.")
@@ -254,13 +254,11 @@ func considerAccept(ctx workflow.Context, s scope) (func(), *api.Error) {
 	}, nil
 }
 
-// considerRollback leaves alone what an earlier wave imported. For the whole wave, it cancels the rest.
+// considerRollback cancels what has not committed, since the wave may not have heard yet which has.
+// It leaves alone what an earlier wave imported.
 func (v *wave) considerRollback(ctx workflow.Context, s scope) (func(), *api.Error) {
-	// The wave may not have heard yet of a commit, so it asks every cutover that is under way.
 	groups := slices.DeleteFunc(slices.Clone(s.groups), func(g *waveGroup) bool {
-		return !slices.ContainsFunc(g.imports, func(m *waveImport) bool {
-			return m.entry.Active == api.SideTarget && !m.entry.AlreadyImported || !m.ended && g.cutover != nil
-		})
+		return !slices.ContainsFunc(g.imports, func(m *waveImport) bool { return m.onTarget() || !m.ended && g.cutover != nil })
 	})
 	if len(groups) == 0 && !s.whole {
 		return nil, api.Errorf(api.CodeRefused, "This wave has not committed that. Before the commit, use cancel.")
@@ -270,17 +268,50 @@ func (v *wave) considerRollback(ctx workflow.Context, s scope) (func(), *api.Err
 			v.cancelAll(ctx, s.Decision)
 		}
 		for _, g := range groups {
-			switch m := g.imports[0]; {
-			case m.App != "":
-				ref := api.AppRef{Wave: v.status.ID, App: m.App, By: s.By, Ticket: s.Ticket, Reason: s.Reason}
-				v.errands = append(v.errands, startSequel(ctx, api.WorkflowRollbackApp, api.AppRollbackID(ref.Wave, ref.App), ref))
-			case m.ended:
-				ref := api.ImportRef{ID: m.entry.ID, By: s.By, Ticket: s.Ticket, Reason: s.Reason}
-				v.errands = append(v.errands, startSequel(ctx, api.WorkflowRollback, api.SequelID(api.WorkflowRollback, ref.ID), ref))
-			default:
-				m.signal(ctx, api.SignalRollback, forImport(s.Decision))
+			g.rollback, g.nudged = new(forImport(s.Decision)), false
+			for _, m := range g.imports {
+				v.cancelImport(ctx, m, s.Decision)
 			}
+			g.tellRollback(ctx)
 		}
 		v.notice(ctx, "%s is to be rolled back%s.", s.subject(), attribution(s.Decision))
 	}, nil
+}
+
+// onTarget is also true of an import that was terminated, which may be.
+func (m *waveImport) onTarget() bool {
+	return m.entry.Active == api.SideTarget && !m.entry.AlreadyImported || m.entry.Active == "" && m.entry.Error != nil && m.entry.Error.Code == api.CodeTerminated
+}
+
+func (g *waveGroup) tellRollback(ctx workflow.Context) {
+	for _, m := range g.imports {
+		if !m.ended && m.child != nil {
+			m.signal(ctx, api.SignalRollback, *g.rollback)
+		}
+	}
+}
+
+// pursueRollbacks sees to the rollbacks that an import could not take: in the middle of its commit, or once it was ending.
+func (v *wave) pursueRollbacks(ctx workflow.Context) {
+	for _, g := range v.groups {
+		d, first := g.rollback, g.imports[0]
+		switch {
+		case d == nil || !slices.ContainsFunc(g.imports, (*waveImport).onTarget):
+			continue
+		case slices.ContainsFunc(g.imports, func(m *waveImport) bool { return !m.ended }):
+			if !g.nudged {
+				g.nudged = true
+				g.tellRollback(ctx)
+			}
+			continue
+		case first.App != "":
+			ref := api.AppRef{Wave: v.status.ID, App: first.App, By: d.By, Ticket: d.Ticket, Reason: d.Reason}
+			v.errands = append(v.errands, startSequel(ctx, api.WorkflowRollbackApp, api.AppRollbackID(ref.Wave, ref.App), ref))
+		default:
+			ref := api.ImportRef{ID: first.entry.ID, By: d.By, Ticket: d.Ticket, Reason: d.Reason}
+			v.errands = append(v.errands, startSequel(ctx, api.WorkflowRollback, api.SequelID(api.WorkflowRollback, ref.ID), ref))
+		}
+		g.rollback = nil
+		v.scheduler.Fail(g.index)
+	}
 }

@@ -110,7 +110,9 @@ func (v *wave) explainConsent(ctx workflow.Context, m *waveImport) string {
 	lacks := func(m *waveImport) bool {
 		return !m.ended && (m.approval == nil && m.needsApproval || m.approval != nil && expired(ctx, m.approval))
 	}
-	if lacks(m) {
+	if lacks(m) && m.setback != nil {
+		return "a new approval, after " + string(m.setback.Code)
+	} else if lacks(m) {
 		return "approval of the cutover"
 	}
 	if at := slices.IndexFunc(m.group.imports, lacks); at >= 0 {

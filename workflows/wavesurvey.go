@@ -27,7 +27,7 @@ type surveyed struct {
 
 // surveyWave returns the problems of the document, or else what vCenter and the cluster say of it.
 func surveyWave(ctx workflow.Context, w Workflows, input json.RawMessage) (s surveyed, problems []api.Problem, failure *api.Error) {
-	//workflowcheck:ignore it only reads its argument, and the time zones that are built into the worker
+	//workflowcheck:ignore it only reads its argument and the rules of time zones: see docs/upgrading.md
 	file, problems := wavefile.Read(input)
 	if s.doc = file.Wave; problems != nil {
 		return s, problems, nil
@@ -40,7 +40,7 @@ func surveyWave(ctx workflow.Context, w Workflows, input json.RawMessage) (s sur
 	for _, vm := range s.VMs {
 		s.members, s.loads = append(s.members, all[vm.Member]), append(s.loads, vm.Load)
 	}
-	//workflowcheck:ignore time zones come from the database that is built into the worker
+	//workflowcheck:ignore it only reads the rules of time zones: see docs/upgrading.md
 	s.settings = wavefile.Settings(s.doc, s.Limits, s.Samples)
 	return s, s.Problems, nil
 }
@@ -69,15 +69,15 @@ func (v *wave) survey(ctx workflow.Context, input json.RawMessage) *api.Error {
 	if failure = cmp.Or(failure, wavefile.Refusal(problems)); failure != nil {
 		return failure
 	}
-	v.doc, v.paused, v.samples, v.calendar = s.doc, s.doc.Paused, s.Samples, s.settings.Calendar
+	v.doc, v.paused, v.calendar = s.doc, s.doc.Paused, s.settings.Calendar
 	v.scheduler = schedule.New(wavefile.Groups(s.doc, s.members, s.loads), s.settings)
 	v.status.Imports = make([]api.ImportStatus, len(s.members))
 	for index, places := range wavefile.Split(s.members) {
 		g := &waveGroup{index: index}
 		for _, i := range places {
 			m := &waveImport{Member: s.members[i], index: i, group: g, entry: &v.status.Imports[i]}
-			v.enlist(ctx, m, s.VMs[i])
 			g.imports, v.imports = append(g.imports, m), append(v.imports, m)
+			v.enlist(ctx, m, s.VMs[i])
 		}
 		v.formApp(ctx, g)
 		v.groups = append(v.groups, g)
@@ -164,5 +164,5 @@ func (v *wave) askForNews(ctx workflow.Context) {
 	}
 	doublings := max(v.news.times/v.news.allowance, workflow.GetInfo(ctx).GetCurrentHistorySize()/bytesPerDoubling-1)
 	v.news.times++
-	v.news.asked = begin(ctx, v.timing, stepNews, activities.NewsInput{Every: min(v.news.every, 24*time.Hour) << min(doublings, mostDoublings)})
+	v.news.asked = begin(ctx, v.timing, stepNews, activities.NewsInput{Source: v.doc.Source, Every: min(v.news.every, 24*time.Hour) << min(doublings, mostDoublings)})
 }

@@ -76,6 +76,9 @@ func (a *app) rollBackWave(ctx context.Context, c *starter.Client, run starter.R
 	if err != nil {
 		return err
 	}
+	if before.Error != nil && before.Error.Code == api.CodeTerminated {
+		return api.Errorf(api.CodeRefused, "The wave was terminated, and left no list of its VMs. Roll back each app with --app, and each other VM by its import's id.")
+	}
 	if named := concerned(before, v.Decision, false); v.VM != "" && len(named) != 1 {
 		return api.Errorf(api.CodeVMAmbiguous, "The wave has %d VMs named %q. Name one by the id in its status.", len(named), v.VM)
 	} else if v.VM != "" && named[0].App != "" {
@@ -92,6 +95,11 @@ func (a *app) rollBackWave(ctx context.Context, c *starter.Client, run starter.R
 		}
 	}
 	runs, refusals := startRollbacks(ctx, c, before, v)
+	earlier := slices.DeleteFunc(slices.Clone(before.Imports), func(i api.ImportStatus) bool { return !i.AlreadyImported || i.Active != api.SideTarget })
+	if v.VM == "" && len(earlier) > 0 {
+		refusals = errors.Join(refusals, fmt.Errorf("%s, %s among them, had been imported before this wave began, and stay on their targets: name them with --app or --vm",
+			present.Count(len(earlier), "VM", "VMs"), earlier[0].Source.Name))
+	}
 	for _, sequel := range runs {
 		if !v.detach {
 			refusals = errors.Join(refusals, a.awaitRollback(ctx, c, sequel))
@@ -127,7 +135,9 @@ func (a *app) cancelRest(ctx context.Context, c *starter.Client, run starter.Run
 func startRollbacks(ctx context.Context, c *starter.Client, wave api.WaveStatus, v *verb) (runs []starter.Run, refusals error) {
 	apps := map[string]bool{}
 	for _, entry := range concerned(wave, v.Decision, false) {
-		if v.VM == "" && (entry.Active != api.SideTarget || entry.AlreadyImported || apps[entry.App]) {
+		// One that was terminated may have committed, and its refusal says what to do if not.
+		committed := entry.Active == api.SideTarget || entry.Error != nil && entry.Error.Code == api.CodeTerminated && entry.Active == ""
+		if v.VM == "" && (!committed || entry.AlreadyImported || apps[entry.App]) {
 			continue
 		}
 		var run starter.Run

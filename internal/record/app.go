@@ -30,6 +30,8 @@ type App struct {
 	Members  []*Member `json:"members,omitempty"`
 	// Begun is set when every member is ready and has consent. Until then no source is stopped.
 	Begun bool `json:"begun,omitempty"`
+	// Down is set before the first source is asked to stop.
+	Down bool `json:"down,omitempty"`
 	// At most one of Abort and CommittedAt is ever set.
 	Abort       *Abort    `json:"abort,omitempty"`
 	CommittedAt time.Time `json:"committedAt,omitzero"`
@@ -116,16 +118,21 @@ func (s Store) SwapApp(ctx context.Context, name string, change func(*App) error
 	return s.app(name).swap(ctx, change)
 }
 
-// LastCommittedApp returns the name of the record of an app's latest move by a wave, or "" if there has been none.
-func (s Store) LastCommittedApp(ctx context.Context, wave, app string) (name string, err error) {
+// AppRun is an app's record, with its name.
+type AppRun struct {
+	Record string
+	*App
+}
+
+// AppRuns returns the records that the runs of a wave, given by id or name, have made for an app. The last to commit is first.
+func (s Store) AppRuns(ctx context.Context, wave, app string) (runs []AppRun, err error) {
 	all, err := s.configMaps().List(ctx, sharedLabel+"=app")
-	var latest time.Time
 	for _, stored := range all {
 		// Another app's damaged record must not stop this one from going back.
-		found, unreadable := s.app(stored.Name).decode(stored)
-		if unreadable == nil && found.Name == app && (found.WaveID == wave || found.WaveName == wave) && found.CommittedAt.After(latest) {
-			name, latest = stored.Name, found.CommittedAt
+		if found, unreadable := s.app(stored.Name).decode(stored); unreadable == nil && found.Name == app && (found.WaveID == wave || found.WaveName == wave) {
+			runs = append(runs, AppRun{stored.Name, found})
 		}
 	}
-	return name, err
+	slices.SortFunc(runs, func(a, b AppRun) int { return b.CommittedAt.Compare(a.CommittedAt) })
+	return runs, err
 }

@@ -111,7 +111,7 @@ func (s *Scheduler) Admit(now time.Time) (admitted []Admission) {
 		lacking, ok := s.pool.try(c.demands)
 		for _, e := range c.vms {
 			if e.wait = (Wait{Reason: ForResource, Resource: lacking}); ok {
-				e.stage, e.wait, c.VMs = working, Wait{}, append(c.VMs, e.index)
+				e.stage, e.begun, e.wait, c.VMs = working, true, Wait{}, append(c.VMs, e.index)
 			}
 		}
 		if ok {

@@ -116,7 +116,10 @@ func (s *Scheduler) estimate() {
 	for _, g := range s.groups {
 		e, running := Estimate{}, false
 		for _, vm := range g.vms {
-			vm.whole = s.settings.copyTime(vm.VM, hosts[vm.Host])
+			// A new rate must not cost a warm copy its window: the import times its own refreshes, and has the last word.
+			if !vm.Warm || !vm.begun {
+				vm.whole = s.settings.copyTime(vm.VM, hosts[vm.Host])
+			}
 			if vm.final = vm.whole; vm.Warm {
 				vm.final = time.Duration(float64(vm.whole) * changedShare).Round(time.Second)
 				e.Precopy = max(e.Precopy, vm.whole)

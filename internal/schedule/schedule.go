@@ -89,6 +89,7 @@ type entry struct {
 	group        *group
 	stage        stage
 	task         Task
+	begun        bool
 	whole, final time.Duration
 	// slots are the host's and the datastores'. rest is the wave's own limit, and the quotas.
 	slots, rest []demand

@@ -46,18 +46,18 @@ func Groups(wave api.Wave, members []Member, vms []schedule.VM) (groups []schedu
 
 // Settings puts a checked wave into the scheduler's terms. limits are the source's, and measured its earlier copies.
 func Settings(wave api.Wave, limits schedule.Limits, measured schedule.Samples) schedule.Settings {
-	s := schedule.Settings{Limits: limits, Margin: wave.RollbackMargin.Value(), DiskRate: DiskRate(wave, measured)}
+	s := schedule.Settings{Limits: limits, Margin: wave.RollbackMargin.Value(), DiskRate: DiskRate(wave, measured.Rate())}
 	s.Calendar, _ = calendar.Of(wave)
 	s.Limits.Concurrent = wave.MaxConcurrent
 	return s
 }
 
 // DiskRate is the wave's own rate, or else the measured one, or zero for the default.
-func DiskRate(wave api.Wave, measured schedule.Samples) float64 {
+func DiskRate(wave api.Wave, measured float64) float64 {
 	if wave.DiskMiBPerSecond > 0 {
 		return float64(wave.DiskMiBPerSecond) * (1 << 20)
 	}
-	return measured.Rate()
+	return measured
 }
 
 // Label names a member's group in a message.
@@ -122,7 +122,7 @@ type Standing int
 const (
 	// Imported is never taken.
 	Imported Standing = iota
-	// Troubled has failed before, or would fail now. It goes last, so that it cannot hold up the rest.
+	// Troubled has been tried before, or would fail now. It goes last, so that it cannot hold up the rest.
 	Troubled
 	Fresh
 )

@@ -22,7 +22,7 @@ import (
 var (
 	one  = []estate.VM{{}}
 	yes  = new(true)
-	slow = estate.VM{CopyTime: estate.Duration(2 * time.Minute)}
+	slow = estate.VM{Disks: bigDisk, CopyTime: slowCopy}
 )
 
 func parallelWave(t *testing.T) *waveFile {
@@ -152,6 +152,18 @@ func TestTemporalsCLIRunsAWaveFromTheSameDocument(t *testing.T) {
 	f.ends(api.PhaseCanceled)
 	subjects[0].assertImported()
 	subjects[1].assertUntouched()
+}
+
+func TestAWaveMixesEngines(t *testing.T) {
+	f := parallelWave(t)
+	seen := f.witness()
+	app := f.app(api.App{Name: "mixed"}, one, []estate.VM{{Disks: twoDisks}})
+	f.Apps[0].Tiers[0][0].Warm, f.Apps[0].Tiers[1][0].Engine = yes, api.EngineDirect
+	status := f.exits(0, "wave", "start", f.path())
+	assert.Equal(t, []string{api.EngineForklift, api.EngineDirect}, []string{status.Imports[0].Engine, status.Imports[1].Engine})
+	app[0][0].assertImported()
+	app[1][0].assertImported()
+	seen.assertMovedInOrder(t, app)
 }
 
 func TestValidateReportsWhatOnlyTheServersKnow(t *testing.T) {
