@@ -111,15 +111,16 @@ type Meeting string
 
 // The meetings. On the way out tiers stop in reverse and start in order, and on the way back they do the same.
 const (
-	TurnToStop    Meeting = "turnToStop"
-	Stopped       Meeting = "stopped"
-	AllHandedOff  Meeting = "allHandedOff"
-	TurnToStart   Meeting = "turnToStart"
-	AllUp         Meeting = "allUp"
-	TurnToHalt    Meeting = "turnToHalt"
-	AllHalted     Meeting = "allHalted"
-	TurnToRestore Meeting = "turnToRestore"
-	RunningAgain  Meeting = "runningAgain"
+	TurnToStop      Meeting = "turnToStop"
+	Stopped         Meeting = "stopped"
+	AllHandedOff    Meeting = "allHandedOff"
+	TurnToStart     Meeting = "turnToStart"
+	AllUp           Meeting = "allUp"
+	TurnToHalt      Meeting = "turnToHalt"
+	AllHalted       Meeting = "allHalted"
+	TurnToRestore   Meeting = "turnToRestore"
+	RunningAgain    Meeting = "runningAgain"
+	AllRunningAgain Meeting = "allRunningAgain"
 )
 
 // rule is what a member says at a meeting, and what it waits for from whom.
@@ -140,10 +141,11 @@ func (j *job) rule(meeting Meeting) rule {
 		TurnToStart:  {awaits: record.Up, from: earlier, direction: forward},
 		AllUp:        {says: record.Up, awaits: record.Up, direction: forward},
 		// Order on the way back is a courtesy with a deadline: one stuck VM must not keep the others off.
-		TurnToHalt:    {awaits: record.Halted, from: later, limit: j.Timing.Handoff},
-		AllHalted:     {says: record.Halted, awaits: record.Halted, limit: 2 * j.Timing.Handoff},
-		TurnToRestore: {awaits: record.Back, from: earlier, limit: j.Timing.Shutdown + time.Duration(own)*j.Timing.Verify},
-		RunningAgain:  {says: record.Back},
+		TurnToHalt:      {awaits: record.Halted, from: later, limit: j.Timing.Handoff},
+		AllHalted:       {says: record.Halted, awaits: record.Halted, limit: 2 * j.Timing.Handoff},
+		TurnToRestore:   {awaits: record.Back, from: earlier, limit: j.Timing.Shutdown + time.Duration(own)*j.Timing.Verify},
+		RunningAgain:    {says: record.Back},
+		AllRunningAgain: {awaits: record.Back, limit: j.Timing.Shutdown + time.Duration(j.rec.App.Size)*j.Timing.Verify},
 	}[meeting]
 }
 

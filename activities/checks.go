@@ -24,6 +24,9 @@ func (j *job) check(ctx context.Context, precopied bool) (func(*record.Record), 
 	if err != nil {
 		return nil, err
 	}
+	if err := j.checkHooks(ctx); err != nil {
+		return nil, err
+	}
 	catalog, err := j.cluster().Catalog(ctx, in)
 	if err != nil {
 		return nil, err

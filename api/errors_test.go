@@ -21,5 +21,6 @@ func TestTheRunbookHasARowForEveryCodeAndNoOther(t *testing.T) {
 		return found
 	}
 	assert.Equal(t, find("wavestatus.go", `Code = "(\w+)"`), find("../docs/waves.md", "(?m)^\\| `([A-Z]\\w+)` \\|.+\\|.+\\|$"))
+	assert.Equal(t, find("hooks.go", `Code = "(\w+)"`), find("../docs/hooks.md", "(?m)^\\| `([A-Z][a-z]\\w+)` \\|.+\\|.+\\|$"))
 	assert.Equal(t, find("errors.go", `Code = "(\w+)"`), find("../docs/runbook.md", "(?m)^\\| `([A-Z]\\w+)` \\|.+\\|.+\\|$"))
 }

@@ -72,6 +72,9 @@ type ImportInput struct {
 	Checks   []Check           `json:"checks,omitempty"`
 	// OnVerifyFailure is OnVerifyFailureHold (the default) or OnVerifyFailureRollback.
 	OnVerifyFailure string `json:"onVerifyFailure,omitempty"`
+	Hooks           Hooks  `json:"hooks,omitzero"`
+	// Notify names the webhooks to tell of the import's events.
+	Notify []string `json:"notify,omitempty"`
 }
 
 // Validate reports every problem that can be seen without a server.
@@ -117,6 +120,7 @@ func (in ImportInput) problems() []error {
 			problems = append(problems, faultIn("checks", "%v", err))
 		}
 	}
+	problems = slices.Concat(problems, names("hooks", in.Hooks.All()), names("notify", in.Notify))
 	if in.Warm && in.Engine == EngineDirect {
 		problems = append(problems, faultIn("engine", "engine direct copies only a stopped VM: turn warm off, or use engine forklift"))
 	}

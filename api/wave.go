@@ -41,6 +41,8 @@ type Wave struct {
 	RollbackMargin Duration `json:"rollbackMargin,omitempty"`
 	// DiskMiBPerSecond replaces the measured and the default rate at which one disk is copied.
 	DiskMiBPerSecond int `json:"diskMiBPerSecond,omitempty"`
+	// Notify names the webhooks to tell of the wave's events, and of those of its imports.
+	Notify []string `json:"notify,omitempty"`
 	// TimeZone serves the windows and freezes that name none.
 	TimeZone string `json:"timeZone,omitempty"`
 	// Windows are when a source may be shut down. With none, that is any time outside a freeze.
@@ -80,6 +82,8 @@ type App struct {
 	// After names the apps that must have moved before this one is stopped.
 	After    []string    `json:"after,omitempty"`
 	Defaults WaveOptions `json:"defaults,omitzero"`
+	// Hooks run once for the whole app. Those in Defaults run for each VM.
+	Hooks Hooks `json:"hooks,omitzero"`
 	// Tiers start in this order, and stop in reverse.
 	Tiers [][]WaveVM `json:"tiers"`
 }
@@ -126,6 +130,9 @@ type WaveOptions struct {
 	// Checks that are empty and not nil take back those of the level above.
 	Checks          []Check `json:"checks,omitzero"`
 	OnVerifyFailure string  `json:"onVerifyFailure,omitempty"`
+	// Hooks and Notify take the place of those of the level above, as Checks do.
+	Hooks  *Hooks   `json:"hooks,omitempty"`
+	Notify []string `json:"notify,omitzero"`
 }
 
 // Over returns the input with these options in place of its own. Networks are added to its own.
@@ -137,6 +144,9 @@ func (o WaveOptions) Over(in ImportInput) ImportInput {
 	in.DiskBus, in.OnVerifyFailure = cmp.Or(o.DiskBus, in.DiskBus), cmp.Or(o.OnVerifyFailure, in.OnVerifyFailure)
 	if o.Checks != nil {
 		in.Checks = o.Checks
+	}
+	if in.Hooks = *cmp.Or(o.Hooks, &in.Hooks); o.Notify != nil {
+		in.Notify = o.Notify
 	}
 	if len(o.Networks) > 0 {
 		networks := map[string]string{}

@@ -16,15 +16,16 @@ var (
 	stepWatchApp   = step{do.WatchApp, "Watch for the app going back", "", relentless, api.CodeAppFailed}
 
 	meetings = map[activities.Meeting]step{
-		activities.TurnToStop:    {do.MeetApp, "Wait for the later tiers to stop", "the later tiers to shut down", watching, api.CodeAppFailed},
-		activities.Stopped:       {do.MeetApp, "Tell the app that the source is off", "its app's record", quick, api.CodeAppFailed},
-		activities.AllHandedOff:  {do.MeetApp, "Wait for the app's other handoffs", "the other VMs of its app to be handed off", watching, api.CodeAppFailed},
-		activities.TurnToStart:   {do.MeetApp, "Wait for the earlier tiers to be verified", "the earlier tiers to be verified", watching, api.CodeAppFailed},
-		activities.AllUp:         {do.MeetApp, "Wait for the whole app to be verified", "the other VMs of its app to be verified", relentless, api.CodeAppFailed},
-		activities.TurnToHalt:    {do.MeetApp, "Wait for the later tiers to halt", "the later tiers to halt", brief, api.CodeRestoreFailed},
-		activities.AllHalted:     {do.MeetApp, "Wait for the whole app to halt", "the app's other targets to halt", converging, api.CodeRestoreFailed},
-		activities.TurnToRestore: {do.MeetApp, "Wait for the earlier tiers to run again", "the earlier tiers to run again", brief, api.CodeRestoreFailed},
-		activities.RunningAgain:  {do.MeetApp, "Tell the app that the source runs", "the source's guest to come up", brief, api.CodeRestoreFailed},
+		activities.TurnToStop:      {do.MeetApp, "Wait for the later tiers to stop", "the later tiers to shut down", watching, api.CodeAppFailed},
+		activities.Stopped:         {do.MeetApp, "Tell the app that the source is off", "its app's record", quick, api.CodeAppFailed},
+		activities.AllHandedOff:    {do.MeetApp, "Wait for the app's other handoffs", "the other VMs of its app to be handed off", watching, api.CodeAppFailed},
+		activities.TurnToStart:     {do.MeetApp, "Wait for the earlier tiers to be verified", "the earlier tiers to be verified", watching, api.CodeAppFailed},
+		activities.AllUp:           {do.MeetApp, "Wait for the whole app to be verified", "the other VMs of its app to be verified", relentless, api.CodeAppFailed},
+		activities.TurnToHalt:      {do.MeetApp, "Wait for the later tiers to halt", "the later tiers to halt", brief, api.CodeRestoreFailed},
+		activities.AllHalted:       {do.MeetApp, "Wait for the whole app to halt", "the app's other targets to halt", converging, api.CodeRestoreFailed},
+		activities.TurnToRestore:   {do.MeetApp, "Wait for the earlier tiers to run again", "the earlier tiers to run again", brief, api.CodeRestoreFailed},
+		activities.RunningAgain:    {do.MeetApp, "Tell the app that the source runs", "the source's guest to come up", brief, api.CodeRestoreFailed},
+		activities.AllRunningAgain: {do.MeetApp, "Wait for the whole app to run again", "the app's other sources to run again", brief, api.CodeRestoreFailed},
 	}
 )
 
@@ -90,25 +91,30 @@ func (r *run) beginApp(ctx workflow.Context) (begun bool, failure *api.Error) {
 	return begun, failure
 }
 
-// stopInTurn waits until this member's tier may stop.
+// stopInTurn waits until this VM may stop: its app's hooks have run, the later tiers are off, and its own hooks have run.
 func (r *run) stopInTurn(ctx workflow.Context) *api.Error {
-	if failure := r.meet(ctx, activities.TurnToStop); failure != nil || r.App == nil || !r.Input.Warm {
+	failure := r.runHooks(ctx, api.BeforeShutdown, true, converging)
+	if failure == nil {
+		failure = r.meet(ctx, activities.TurnToStop)
+	}
+	if failure == nil && r.Running {
+		failure = r.runHooks(ctx, api.BeforeShutdown, false, converging)
+	}
+	if failure != nil || !r.Input.Warm || r.App == nil && len(r.Input.Hooks.BeforeShutdown) == 0 {
 		return failure
 	}
 	// The pause that the recheck found may have passed meanwhile.
 	return r.do(ctx, stepPause, r.attemptRef(), nil)
 }
 
-// appIsUp keeps a member open until the whole app is verified, since until then a failure takes all of it back.
-// It returns false if a decision came first.
-func (r *run) appIsUp(parent workflow.Context) bool {
-	if r.App == nil {
-		return true
-	}
+// settle is what follows verification or its acceptance. It keeps a member open until the whole app is
+// verified, since until then a failure takes all of it back. It returns false if a decision came first.
+func (r *run) settle(parent workflow.Context) bool {
 	ctx, cancel := workflow.WithCancel(parent)
 	defer cancel()
 	r.interrupt, r.Status.Error = cancel, nil
 	r.enter(ctx, api.PhaseVerifying)
+	r.afterAccept(ctx)
 	return r.meet(ctx, activities.AllUp) == nil && r.rollback == nil
 }
 

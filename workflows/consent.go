@@ -103,6 +103,7 @@ func (r *run) rest(ctx workflow.Context, wakeAt time.Time, other workflow.Future
 	if r.standDown(ctx) {
 		return nil
 	}
+	r.announceWait(ctx)
 	approval, changed := r.Status.Approval, r.consentChanges()
 	r.waitFor(ctx, "approval of the cutover")
 	if r.Member != nil {
@@ -162,8 +163,8 @@ func (r *run) whileConsented(ctx workflow.Context, s step, argument, result any)
 }
 
 func (r *run) historyFull(ctx workflow.Context) bool {
-	// A new run would not finish the release, and nobody takes slots from a living holder.
-	if r.releasing != nil && !r.releasing.IsReady() {
+	// A new run would not finish the release, and nobody takes slots from a living holder. Nor would it send an event.
+	if r.releasing != nil && !r.releasing.IsReady() || !r.herald.idle() {
 		return false
 	}
 	info := workflow.GetInfo(ctx)

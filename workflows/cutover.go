@@ -7,6 +7,8 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/schedule"
+	"github.com/vmferry/vmferry/internal/text"
 )
 
 // cutOver returns once the source is off, with the transfer ready. Every turn
@@ -78,7 +80,13 @@ func (r *run) shutDown(ctx workflow.Context) *api.Error {
 	}
 	r.stage = cuttingOver
 	r.enter(ctx, api.PhaseCopying)
-	if failure := r.stopInTurn(ctx); failure != nil {
+	r.cutoverBegun, r.Asked = true, false
+	r.announce(ctx, api.EventCutoverStarted, "has begun its cutover to %s/%s.", r.Status.Target.Namespace, r.Status.Target.Name)
+	// Hooks may take long, and a VM on its own can still be left running after them.
+	r.revocable = r.App == nil
+	failure := r.stopInTurn(ctx)
+	r.receive(ctx)
+	if r.revocable = false; failure != nil {
 		return failure
 	}
 	var begun bool
@@ -89,12 +97,12 @@ func (r *run) shutDown(ctx workflow.Context) *api.Error {
 	switch {
 	case !begun && r.App != nil:
 		return api.Errorf(api.CodeAppFailed, "When its turn came, its window or approval had ended, or the source was running with no approval to stop it. Start the wave again.")
-	case !begun && r.Member != nil:
-		r.stage, r.Running, r.Status.Approval = beforeCutover, true, nil
-		return nil
 	case !begun:
-		r.stage, r.Running = beforeCutover, true
-		r.spendApproval(ctx)
+		if r.stage, r.Running = beforeCutover, true; r.Member == nil {
+			r.spendApproval(ctx)
+		}
+		r.Status.Approval = nil
+		r.callOff(ctx)
 		return nil
 	}
 	if failure := r.do(ctx, stepSourceOff, r.Ref, nil); failure != nil {
@@ -145,7 +153,21 @@ func (r *run) postpone(ctx workflow.Context, failure *api.Error) {
 func (r *run) resumeSource(ctx workflow.Context) {
 	r.stage = beforeCutover
 	r.enter(ctx, api.PhaseRestoring)
-	r.insist(ctx, stepRestore, r.Ref, nil, sourceMayBeOff)
+	// If a cancel ends this, undoing takes it up again.
+	if r.insist(ctx, stepRestore, r.Ref, nil, sourceMayBeOff); ctx.Err() == nil {
+		r.callOff(ctx)
+	}
+}
+
+// callOff ends a cutover that left the source running.
+func (r *run) callOff(ctx workflow.Context) {
+	// A cancel must not cut short what puts the source back into service.
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	r.afterRollback(ctx, false)
+	// The next try then has a turn of its own, and so Jobs of its own.
+	r.releaseSlots(ctx, schedule.Sample{})
+	r.cutoverBegun = false
+	r.announce(ctx, api.EventCutoverEnded, "has put off its cutover. See why with: vmferry status %s", text.Shell(r.Status.ID))
 }
 
 // spendApproval keeps an approval from serving a shutdown much later than the one it was given for.

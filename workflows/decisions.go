@@ -126,9 +126,9 @@ func standingApproval(ctx workflow.Context, cutover, of string) (*api.Approval, 
 
 func (r *run) considerWithdrawal(ctx workflow.Context, d api.Decision) (func(), *api.Error) {
 	switch {
-	case r.stage == cuttingOver:
-		return nil, r.tooLate(" The shutdown has been requested: use cancel to go back.")
-	case r.stage != beforeCutover:
+	case r.stage == cuttingOver && !r.revocable:
+		return nil, r.tooLate(" The cutover has begun: use cancel to go back.")
+	case r.stage > cuttingOver:
 		return nil, r.tooLate("")
 	case r.Member != nil:
 		// Its wave holds the approval, and would only pass it on again.

@@ -34,6 +34,7 @@ type site struct {
 	env *testsuite.TestWorkflowEnvironment
 	// before runs ahead of an activity, and after once it has taken effect. Either may fail it.
 	before, after map[string]func(call int) error
+	seen          func(name string, input json.RawMessage)
 
 	mu                               sync.Mutex
 	calls                            map[string]int
@@ -60,7 +61,9 @@ func newSite(t *testing.T) *site {
 func (s *site) call(name string, input json.RawMessage) (any, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.calls[name]++
+	if s.calls[name]++; s.seen != nil {
+		s.seen(name, input)
+	}
 	if hook := s.before[name]; hook != nil {
 		if err := hook(s.calls[name]); err != nil {
 			return nil, err
@@ -88,7 +91,11 @@ func (s *site) effect(name string, input json.RawMessage) any {
 		return "key"
 	case "RequestShutdown":
 		var in activities.ShutdownInput
-		assert.True(s.t, json.Unmarshal(input, &in) == nil && s.planned && (in.Approval != nil || !s.sourceOn), "a shutdown needs consent and a Plan")
+		assert.True(s.t, json.Unmarshal(input, &in) == nil && s.planned, "a shutdown needs a Plan")
+		if in.Approval == nil && s.sourceOn {
+			assert.Positive(s.t, s.calls["RunHooks"], "only a hook gives consent the time to end")
+			return false
+		}
 		if s.sourceOn {
 			s.sourceOn, s.wasOn, s.stoppedAt = false, true, append(s.stoppedAt, now)
 		}

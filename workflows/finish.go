@@ -14,7 +14,7 @@ func (r *run) finish(ctx workflow.Context) {
 	r.stage, r.Status.Active, r.Status.Error = committed, api.SideTarget, nil
 	r.enter(ctx, api.PhaseStarting)
 	failure := r.startAndVerify(ctx, nil)
-	for r.rollback != nil || failure != nil && r.accept == nil || !r.appIsUp(ctx) {
+	for r.rollback != nil || failure != nil && r.accept == nil || !r.settle(ctx) {
 		switch {
 		case r.rollback != nil:
 			refusal := r.beginRollback(ctx)
@@ -103,6 +103,11 @@ func (r *run) startAndVerify(parent workflow.Context, known *api.Error) (failure
 		if failure = r.do(ctx, verify, in, &verified); failure == nil {
 			r.Status.Target.Node, r.Status.Target.Addresses, failure = verified.Node, verified.Addresses, verified.Failure
 		}
+	}
+	if failure == nil && known != nil && known.Code == api.CodeHookFailed {
+		failure = r.afterStart(ctx, relentless)
+	} else if failure == nil {
+		failure = r.afterStart(ctx, converging)
 	}
 	if failure != nil && ctx.Err() != nil {
 		return errInterrupted

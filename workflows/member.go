@@ -94,7 +94,7 @@ func (r *run) receivePermits() {
 
 // takePermit turns a permit into an approval that expires when the cutover would no longer fit its window.
 func (r *run) takePermit(p permit) {
-	if r.stage != beforeCutover {
+	if r.stage != beforeCutover && (r.stage != cuttingOver || !r.revocable) {
 		r.Member.Permit.Number = p.Number
 		return
 	}

@@ -26,6 +26,8 @@ type state struct {
 	Failures int    `json:"failures,omitempty"`
 	// Turn numbers the claims for slots.
 	Turn int `json:"turn,omitempty"`
+	// Asked is true while the webhooks have been told that approval is needed.
+	Asked bool `json:"asked,omitempty"`
 	// Member is set if a wave admits the import to its work, and App if it moves with others.
 	Member *member                `json:"member,omitempty"`
 	App    *activities.Membership `json:"app,omitempty"`
@@ -67,6 +69,12 @@ type run struct {
 	slots   activities.Slots
 	// firstStopBy is when the consent to its app's first shutdown ends, if it does.
 	firstStopBy time.Time
+	// cutoverBegun is true once the webhooks have been told so.
+	cutoverBegun                        bool
+	herald                              herald
+	triedAfterStart, triedAppAfterStart bool
+	// revocable is true while a cutover has begun whose approval can still be taken back.
+	revocable bool
 	// releasing is the last release of a claim.
 	releasing workflow.Future
 
@@ -121,6 +129,7 @@ func (r *run) needAttention(ctx workflow.Context, failure *api.Error, situation 
 	r.Status.Error = &api.Error{Code: failure.Code, Message: failure.Message + " " + situation}
 	workflow.GetLogger(ctx).Error("The import needs attention", "code", failure.Code, "message", r.Status.Error.Message)
 	r.enter(ctx, api.PhaseNeedsAttention)
+	r.announce(ctx, api.EventAttentionNeeded, "needs attention. %s", r.Status.Error.Brief().Error())
 }
 
 // enter moves to a phase.
@@ -169,6 +178,7 @@ func (r *run) end(ctx workflow.Context, phase api.Phase, cause *api.Error, situa
 	r.receive(ctx)
 	r.Status.WaitingFor = ""
 	r.enter(ctx, phase)
+	r.announceEnd(ctx)
 }
 
 // result closes the workflow as Completed, Canceled or Failed, with the status attached in each case.

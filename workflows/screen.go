@@ -48,7 +48,7 @@ func (r *run) show(ctx workflow.Context) {
 		offer("To shut the source down and cut over", api.SignalCutover)
 	case r.stage == beforeCutover && r.Status.Approval != nil:
 		offer("To take the approval back", api.SignalWithdraw)
-	case r.stage == committed && r.started && r.Status.Error != nil && r.Status.Error.Code == api.CodeVerificationFailed:
+	case r.stage == committed && r.started && r.Status.Error != nil && r.Status.Error.Code.Acceptable():
 		offer("To keep the target as it is", api.SignalAccept)
 	}
 	if r.stage < committed {

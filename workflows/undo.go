@@ -52,11 +52,12 @@ func (r *run) undo(ctx workflow.Context, cause *api.Error) bool {
 	unstopped := r.do(ctx, stepStopTransfer, r.Ref, nil)
 	r.releaseSlots(ctx, schedule.Sample{})
 	// A guest that would not stop is still running, and is watched for a while. The later tiers need not wait for that.
-	if turned.Begun && cause.Code == api.CodeShutdownFailed {
+	stillOn := turned.Begun && cause.Code == api.CodeShutdownFailed
+	if stillOn {
 		r.meetOrGoOn(ctx, activities.RunningAgain)
-		turned.Begun = false
 	}
-	restored := r.restore(ctx, turned.Begun, sourceMayBeOff)
+	restored := r.restore(ctx, turned.Begun && !stillOn, sourceMayBeOff)
+	r.afterRollback(ctx, turned.Begun)
 	situation := describeSource(restored) + " The target never ran."
 	r.insist(ctx, stepDeleteTransfer, r.Ref, nil, situation)
 	if unstopped != nil {
@@ -118,6 +119,7 @@ func (r *run) rollBack(ctx workflow.Context, cause *api.Error) {
 			"The target is halted. Part of the app may still run on its targets, so the source stays off.")
 	}
 	restored := r.restore(ctx, true, "The target is halted, and the source may be off.")
+	r.afterRollback(ctx, true)
 	situation := fmt.Sprintf("Rolled back. %s VMInstance %s/%s is halted and its disks are kept: writes made since the cutover are only there. "+
 		"To import the VM again, choose another name, or delete that VMInstance and its VMDisks first.",
 		describeSource(restored), r.Status.Target.Namespace, r.Status.Target.Name)

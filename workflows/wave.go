@@ -42,6 +42,9 @@ type wave struct {
 	// errands are the rollbacks and aborts that the wave must not end before.
 	errands []workflow.Future
 	page    page
+	herald  herald
+	// asked is true while the webhooks have been told that approval is needed.
+	asked bool
 }
 
 // hold is what people have said against admissions, of a wave or of one group.
@@ -117,6 +120,7 @@ func (w Workflows) wave(root workflow.Context, input json.RawMessage) (api.WaveS
 		if v.stirred = false; v.finished() {
 			return v.end(ctx, nil)
 		}
+		v.announceWait(ctx)
 		v.setAlarm(ctx)
 		v.askForNews(ctx)
 		if err := workflow.Await(ctx, func() bool { return v.stirred || v.hasMail() || root.Err() != nil && v.cancel == nil }); err != nil {
@@ -152,6 +156,12 @@ func (v *wave) end(ctx workflow.Context, failure *api.Error) (api.WaveStatus, er
 	phase := v.outcome(failure)
 	v.enter(ctx, phase)
 	v.show(ctx)
+	detail := s.Message
+	if s.Error != nil {
+		detail = s.Error.Brief().Message
+	}
+	v.announce(ctx, api.EventWaveEnded, "ended %s. %s", phase, detail)
+	v.herald.finish(ctx)
 	// An update that was accepted is owed its answer.
 	_ = workflow.Await(ctx, func() bool { return workflow.AllHandlersFinished(ctx) })
 	return *s, closingError(phase, s.Error, *s)

@@ -203,6 +203,7 @@ func (v *wave) chargeBudget(ctx workflow.Context) {
 	if *v.status.FailuresLeft < 0 && !b.spent && !v.finished() {
 		b.spent = true
 		v.notice(ctx, "The failure budget of %d is spent. Nothing more is admitted until resume.", *v.doc.FailureBudget)
+		v.announce(ctx, api.EventBudgetSpent, "has spent its failure budget, and admits nothing more. Go on with: vmferry resume %s", text.Shell(v.status.ID))
 		for _, g := range v.groups {
 			v.revoke(ctx, g)
 		}

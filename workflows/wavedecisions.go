@@ -242,7 +242,7 @@ func (v *wave) fits(g *waveGroup, windows []calendar.Span, from time.Time) bool 
 
 func considerAccept(ctx workflow.Context, s scope) (func(), *api.Error) {
 	held := slices.DeleteFunc(slices.Clone(s.imports), func(m *waveImport) bool {
-		return m.ended || m.entry.Error == nil || m.entry.Error.Code != api.CodeVerificationFailed
+		return m.ended || m.entry.Error == nil || !m.entry.Error.Code.Acceptable()
 	})
 	if len(held) == 0 {
 		return nil, api.Errorf(api.CodeRefused, "No target there has failed its verification.")

@@ -66,10 +66,14 @@ func (w Workflows) checkWave(ctx workflow.Context, input json.RawMessage) (api.W
 // warned of, since its turn may be weeks away.
 func (v *wave) survey(ctx workflow.Context, input json.RawMessage) *api.Error {
 	s, problems, failure := surveyWave(ctx, Workflows{Timing: v.timing}, input)
+	// Its webhooks are told of a refusal too, since a scheduled wave has nobody watching.
+	if problems == nil || s.VMs != nil {
+		v.doc = s.doc
+	}
 	if failure = cmp.Or(failure, wavefile.Refusal(problems)); failure != nil {
 		return failure
 	}
-	v.doc, v.paused, v.calendar = s.doc, s.doc.Paused, s.settings.Calendar
+	v.paused, v.calendar = s.doc.Paused, s.settings.Calendar
 	v.scheduler = schedule.New(wavefile.Groups(s.doc, s.members, s.loads), s.settings)
 	v.status.Imports = make([]api.ImportStatus, len(s.members))
 	for index, places := range wavefile.Split(s.members) {
@@ -124,7 +128,7 @@ func (v *wave) formApp(ctx workflow.Context, g *waveGroup) {
 		if m.App != "" {
 			//workflowcheck:ignore SHA-256 gives the same result whichever code the processor runs
 			name := "app-" + naming.Hash(20, info.Namespace, info.WorkflowExecution.ID, info.FirstRunID, m.App)
-			m.standing.App = &activities.Membership{Record: name, Name: m.App, Wave: v.doc.Name, Tier: m.Tier, Size: size}
+			m.standing.App = &activities.Membership{Record: name, Name: m.App, Wave: v.doc.Name, Tier: m.Tier, Size: size, Hooks: wavefile.AppOf(v.doc, m.App).Hooks}
 		}
 	}
 }

@@ -19,6 +19,8 @@ type Membership struct {
 	Tier int    `json:"tier"`
 	// Size is the number of members.
 	Size int `json:"size"`
+	// Hooks are the app's own.
+	Hooks api.Hooks `json:"hooks,omitzero"`
 }
 
 // App is where the members of an app meet. Each decision that binds them all is one write to it.

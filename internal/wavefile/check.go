@@ -82,7 +82,7 @@ func (c *checker) settings() {
 	if margin := w.RollbackMargin.Value(); w.RollbackMargin != "" && (margin <= 0 || margin > maxMargin) {
 		c.problem("rollbackMargin", "%.80q is not a duration of up to a week. Write it with its unit, such as 30m.", w.RollbackMargin)
 	}
-	c.options("", api.WaveOptions{Cutover: w.Cutover})
+	c.options("", api.WaveOptions{Cutover: w.Cutover, Notify: w.Notify})
 	c.options("defaults", w.Defaults)
 }
 
@@ -112,6 +112,7 @@ func (c *checker) apps() {
 			c.problem(path+".tiers", "App %.80q has no VMs. List them in tiers, such as [[db], [web-1, web-2]].", app.Name)
 		}
 		c.options(path+".defaults", app.Defaults)
+		c.options(path, api.WaveOptions{Hooks: &app.Hooks})
 		for t, tier := range app.Tiers {
 			if len(tier) == 0 {
 				c.problem(fmt.Sprintf("%s.tiers[%d]", path, t), "The tier is empty. Remove it.")

@@ -21,18 +21,19 @@ func Split(members []Member) (groups [][]int) {
 	return groups
 }
 
-func after(wave api.Wave, app string) []string {
-	if at := slices.IndexFunc(wave.Apps, func(a api.App) bool { return a.Name == app }); at >= 0 {
-		return wave.Apps[at].After
+// AppOf returns an app by name. It is empty for the name of none.
+func AppOf(wave api.Wave, name string) api.App {
+	if at := slices.IndexFunc(wave.Apps, func(a api.App) bool { return a.Name == name }); at >= 0 {
+		return wave.Apps[at]
 	}
-	return nil
+	return api.App{}
 }
 
 // Groups puts members into the scheduler's terms, in the same order. vms has an entry for each.
 func Groups(wave api.Wave, members []Member, vms []schedule.VM) (groups []schedule.Group) {
 	for _, places := range Split(members) {
 		app := members[places[0]].App
-		group := schedule.Group{Name: app, After: after(wave, app)}
+		group := schedule.Group{Name: app, After: AppOf(wave, app).After}
 		for n, i := range places {
 			if n == 0 || members[i].Tier != members[i-1].Tier {
 				group.Tiers = append(group.Tiers, nil)
@@ -142,7 +143,7 @@ func Batch(wave api.Wave, members []Member, standings []Standing) (batch []int) 
 			next := slices.IndexFunc(groups, func(places []int) bool {
 				return len(places) > 0 && (batch == nil || len(batch)+len(places) <= wave.Batch) &&
 					!slices.ContainsFunc(places, func(at int) bool { return standings[at] < least }) &&
-					!slices.ContainsFunc(after(wave, members[places[0]].App), func(app string) bool { return outstanding[app] })
+					!slices.ContainsFunc(AppOf(wave, members[places[0]].App).After, func(app string) bool { return outstanding[app] })
 			})
 			if next < 0 {
 				break

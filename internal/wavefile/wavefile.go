@@ -71,7 +71,7 @@ type Member struct {
 
 // Members lists a wave's VMs: those of its apps, tier by tier, and then those on their own.
 func Members(wave api.Wave) (members []Member) {
-	base := wave.Defaults.Over(api.ImportInput{Source: wave.Source, Cutover: wave.Cutover})
+	base := wave.Defaults.Over(api.ImportInput{Source: wave.Source, Cutover: wave.Cutover, Notify: wave.Notify})
 	add := func(m Member, vm api.WaveVM) {
 		m.Input = vm.Over(m.Input)
 		m.Input.VM = vm.VM

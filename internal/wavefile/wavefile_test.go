@@ -59,7 +59,7 @@ func TestAWaveTakesEveryFieldOfAnImport(t *testing.T) {
 		if field.Name == "Source" || field.Name == "VM" {
 			continue
 		}
-		sample := map[reflect.Kind]string{reflect.String: `"x"`, reflect.Bool: "true", reflect.Map: `{"x":"y"}`, reflect.Slice: `["x"]`}[field.Type.Kind()]
+		sample := map[reflect.Kind]string{reflect.String: `"x"`, reflect.Bool: "true", reflect.Map: `{"x":"y"}`, reflect.Slice: `["x"]`, reflect.Struct: `{"afterStart":["x"]}`}[field.Type.Kind()]
 		var options api.WaveOptions
 		require.NoError(t, json.Unmarshal(fmt.Appendf(nil, `{%q:%s}`, field.Name, sample), &options))
 		assert.False(t, reflect.ValueOf(options.Over(api.ImportInput{})).FieldByIndex(field.Index).IsZero(), field.Name)

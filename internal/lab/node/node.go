@@ -87,7 +87,7 @@ func (n *node) reclaim(ctx context.Context, _, name string) (time.Duration, erro
 	return 0, k8sclient.Volumes.In(n.Kube, "").Delete(ctx, volume, metav1.DeletePropagationBackground)
 }
 
-// runJob completes a Job, or fails one that has an image with "broken" in its name.
+// runJob completes a Job, or fails one that has an image with "broken" in its name. One with "endless" never ends.
 func (n *node) runJob(ctx context.Context, namespace, name string) (time.Duration, error) {
 	job := n.jobs.Get(namespace, name)
 	if job == nil || len(job.Status.Conditions) > 0 {
@@ -100,6 +100,9 @@ func (n *node) runJob(ctx context.Context, namespace, name string) (time.Duratio
 	outcome := []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobComplete}
 	job.Status = batchv1.JobStatus{StartTime: &now, CompletionTime: &now, Succeeded: 1}
 	for _, container := range append(job.Spec.Template.Spec.InitContainers, job.Spec.Template.Spec.Containers...) {
+		if strings.Contains(container.Image, "endless") {
+			return 0, nil
+		}
 		if strings.Contains(container.Image, "broken") {
 			outcome, job.Status = []batchv1.JobConditionType{batchv1.JobFailureTarget, batchv1.JobFailed}, batchv1.JobStatus{StartTime: &now, Failed: 3}
 		}
