@@ -3,7 +3,7 @@ LAB_DIR ?= .lab/demo
 RUN_DIR ?= $(or $(XDG_STATE_HOME),$(HOME)/.local/state)/vmferry
 E2E = $(GO) test ./test/e2e -count=1 -timeout 40m
 
-.PHONY: build servers demo demo-stop run test test-forklift chaos lint
+.PHONY: build servers demo demo-stop run test test-forklift chaos bench lint
 
 build: ## bin/vmferry and bin/vmferry-lab
 	$(GO) build -o bin/ ./cmd/...
@@ -33,6 +33,9 @@ test-forklift: servers ## against a real controller: FORKLIFT_CONTROLLER=PATH FO
 
 chaos: servers ## 50 imports while workers and servers are killed: [SEED=N]
 	$(E2E) -run '^TestChaos$$' -v -chaos.imports=50 -chaos.seed=$(or $(SEED),1)
+
+bench: ## the direct engine against download, convert and upload; needs qemu-img and 12 GiB in TMPDIR
+	$(GO) test ./internal/pump -run '^$$' -bench . -benchtime 1x -timeout 30m
 
 lint: ## gofmt, go build, golangci-lint and workflowcheck
 	@scripts/lint.sh
