@@ -10,6 +10,7 @@ import (
 	"github.com/vmferry/vmferry/internal/machine"
 	"github.com/vmferry/vmferry/internal/naming"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/text"
 )
 
 // uploads stands where a record's name has the vCenter.
@@ -51,7 +52,7 @@ func (a *Activities) PreflightUpload(ctx context.Context, in UploadPreflightInpu
 		case current.HeldBy(j.holder):
 			return j.checked(), a.records().Reserve(ctx, j.rec)
 		case current.Holder != nil:
-			return Checked{}, j.refuseHeld(ctx, current)
+			return Checked{}, refuseHeldUpload(current)
 		case current.Committed() && current.Transfer.Files == in.Input.Fingerprint:
 			// Files can be uploaded again once their VMInstance is gone.
 			if ours, _, err := j.target().Started(ctx); err != nil {
@@ -65,6 +66,12 @@ func (a *Activities) PreflightUpload(ctx context.Context, in UploadPreflightInpu
 		}
 		return j.checked(), a.records().Reserve(ctx, j.rec)
 	})
+}
+
+// refuseHeldUpload is reached when the holder was terminated, or was started by hand under another id.
+func refuseHeldUpload(rec *record.Record) error {
+	id := text.Shell(rec.ID)
+	return api.Errorf(api.CodeImportInProgress, "Upload %s holds this name. If it was terminated, run `vmferry recover %s` first. If it is open, cancel it or let it end.", id, id)
 }
 
 func (j *job) takeForUpload(ctx context.Context, in UploadPreflightInput) error {
@@ -86,7 +93,7 @@ func (j *job) takeForUpload(ctx context.Context, in UploadPreflightInput) error 
 			return previous, nil
 		}
 		if previous != nil && previous.Holder != nil {
-			return nil, j.refuseHeld(ctx, previous)
+			return nil, refuseHeldUpload(previous)
 		}
 		if previous != nil {
 			fresh.Succeed(previous)

@@ -103,6 +103,8 @@ func (d *description) leaveOut(format string, args ...any) {
 func (d *description) readDevices() (err error) {
 	for _, device := range d.items {
 		switch kind := strings.ToLower(device.ResourceSubType); {
+		case device.VirtualQuantity == "" && (device.ResourceType == resourceCPU || device.ResourceType == resourceMemory):
+			// It gives only a reservation.
 		case device.ResourceType == resourceCPU:
 			if d.CPUs, err = strconv.Atoi(device.VirtualQuantity); err != nil || d.CPUs < 1 {
 				return fmt.Errorf("its number of CPUs is %.40q, and must be a positive whole number", device.VirtualQuantity)

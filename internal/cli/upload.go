@@ -101,15 +101,15 @@ func (a *app) upload(cmd *cobra.Command, file string, f *uploadFlags) error {
 	}
 	asked.ID, asked.Target.Name = api.UploadID(in.Namespace, in.Name), in.Name
 	a.introduce(in, files, f)
-	if err := a.verify(cmd.Context(), files); err != nil {
-		return a.refuse(asked, err)
-	}
 	s := &sender.Sender{Proxy: f.proxy, Disks: files.Disks, Limit: pump.NewLimit(limit)}
 	disconnect, err := a.connectSender(cmd.Context(), s, in)
 	if err != nil {
 		return a.refuse(asked, err)
 	}
 	defer disconnect()
+	if err := a.verify(cmd.Context(), files); err != nil {
+		return a.refuse(asked, err)
+	}
 	var resumed bool
 	if s.Run, resumed, err = s.Starter.Upload(cmd.Context(), in); err != nil {
 		return a.refuse(asked, err)

@@ -23,7 +23,7 @@ type Extent struct {
 var (
 	extentStart = regexp.MustCompile(`(?im)^\s*(RW|RDONLY|NOACCESS)\s+-?\d`)
 	extentLine  = regexp.MustCompile(`(?i)^(?:RW|RDONLY)\s+(\d+)\s+(\w+)(?:\s+"([^"]+)"(?:\s+(\d+))?)?\s*(?:#.*)?$`)
-	parentLine  = regexp.MustCompile(`(?im)^\s*parentCID\s*=\s*"?([0-9a-f]+)`)
+	parentLine  = regexp.MustCompile(`(?im)^\s*parentCID[ \t]*=[ \t]*"?([0-9a-f]+)`)
 	keysLine    = regexp.MustCompile(`(?im)^\s*encryption(Keys|\.keySafe)\s*=`)
 	telltale    = regexp.MustCompile(`(?im)^\s*(#\s*Disk DescriptorFile|createType\s*=)`)
 )
