@@ -70,8 +70,8 @@ func observe(w *world) *observer {
 		}
 	}
 	instances.OnChange(func(*control.VMI) { checkPower() })
-	lost := func(stored *corev1.ConfigMap) string {
-		if rec := readRecord(stored); !rec.GoingBack || !rec.CommittedAt.IsZero() {
+	lost := func(rec storedRecord) string {
+		if !rec.GoingBack || !rec.CommittedAt.IsZero() {
 			for _, volume := range rec.Volumes {
 				if _, err := os.Stat(w.Path("volumes/" + volume.Volume)); err != nil {
 					return volume.Volume
@@ -80,19 +80,28 @@ func observe(w *world) *observer {
 		}
 		return ""
 	}
-	checkVolumes := func(stored *corev1.ConfigMap) {
-		if s := o.ofRecord(stored.Name); s != nil && lost(stored) != "" {
-			if live, _ := control.ConfigMaps.In(w.kube, lab.ControlNamespace).Get(ctx, stored.Name); lost(live) != "" {
-				o.report(s, fmt.Sprintf("%s: %s", bytesLost, lost(live)))
+	// latest holds each watched storedRecord by name, so that it is not parsed again at every look.
+	var latest sync.Map
+	records.OnChange(func(stored *corev1.ConfigMap) {
+		if strings.HasPrefix(stored.Name, "record-") {
+			latest.Store(stored.Name, readRecord(stored))
+		}
+	})
+	checkVolumes := func(key, rec any) bool {
+		name := key.(string)
+		if s := o.ofRecord(name); s == nil {
+			latest.Delete(name)
+		} else if lost(rec.(storedRecord)) != "" {
+			if live, _ := control.ConfigMaps.In(w.kube, lab.ControlNamespace).Get(ctx, name); lost(readRecord(live)) != "" {
+				o.report(s, fmt.Sprintf("%s: %s", bytesLost, lost(readRecord(live))))
 			}
 		}
+		return true
 	}
 	running.Go(func() {
 		for ctx.Err() == nil {
 			checkPower()
-			for _, stored := range records.Select(func(m metav1.Object) bool { return o.ofRecord(m.GetName()) != nil }) {
-				checkVolumes(stored)
-			}
+			latest.Range(checkVolumes)
 			time.Sleep(40 * time.Millisecond)
 		}
 	})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -133,7 +132,12 @@ func newByHand(t *testing.T, vm estate.VM) byHand {
 }
 
 func (h byHand) storageMap(name, class string) {
-	datastore := slices.Collect(maps.Keys(h.VCenter.Entities("Datastore")))[0]
+	var datastore string
+	for id, named := range h.VCenter.Entities("Datastore") {
+		if strings.HasPrefix(h.vm.Files[0], "["+named+"]") {
+			datastore = id
+		}
+	}
 	h.create("StorageMap", name, fmt.Sprintf("{"+providerRefs+", map: [{source: {id: %s}, destination: {storageClass: %s}}]}", "good", datastore, class))
 }
 
