@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"go.temporal.io/sdk/activity"
+
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/record"
 )
@@ -18,6 +20,9 @@ func (a *Activities) Commit(ctx context.Context, ref Ref) error {
 		if _, err := j.stoppedVM(ctx); err != nil {
 			return err
 		}
+		if j.ranMeanwhile(ctx) {
+			return api.Errorf(api.CodeSourceChanged, "Something powered the source on and off again during the cutover, so the copy may be out of date. Find what did, and import again.")
+		}
 		if j.rec.App != nil {
 			if err := j.commitApp(ctx); err != nil {
 				return err
@@ -25,6 +30,20 @@ func (a *Activities) Commit(ctx context.Context, ref Ref) error {
 		}
 		return j.update(ctx, commit)
 	})
+}
+
+// ranMeanwhile is a second guard beside the source's power, and its time is downtime. So a vCenter that is slow to answer is passed over.
+func (j *job) ranMeanwhile(ctx context.Context) (ran bool) {
+	limited, cancel := context.WithTimeout(ctx, j.Timing.Step/6)
+	defer cancel()
+	vcenter, err := j.vcenter(limited)
+	if err == nil {
+		ran, err = vcenter.StartedSince(limited, j.rec.VM.ID, j.rec.Shutdown.RequestedAt)
+	}
+	if err != nil {
+		activity.GetLogger(ctx).Warn("The source's events were not checked", "error", j.scrub(err.Error()))
+	}
+	return ran
 }
 
 func commit(rec *record.Record) {
