@@ -63,7 +63,7 @@ func (p *planner) pack(ctx context.Context, units []*unit) error {
 				u.placed = true
 			}
 			wave := p.wave(names.next(p, t.units[0].wave), p.startLate(t), at)
-			p.Waves, earliest = append(p.Waves, wave), wave.End
+			p.Waves, earliest = append(p.Waves, wave), wave.End.Add(time.Minute-1).Truncate(time.Minute)
 		} else if !at.closes() {
 			queue[0].leftOut = "The scheduler finds no time for it between the freezes."
 		}
