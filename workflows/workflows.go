@@ -30,6 +30,7 @@ type Registry interface {
 
 // Register adds every workflow under its public name.
 func (w Workflows) Register(registry Registry) {
+	registry.RegisterWorkflowWithOptions(w.notify, workflow.RegisterOptions{Name: api.WorkflowNotify})
 	registry.RegisterWorkflowWithOptions(w.checkWave, workflow.RegisterOptions{Name: api.WorkflowCheckWave})
 	registry.RegisterWorkflowWithOptions(w.rollbackApp, workflow.RegisterOptions{Name: api.WorkflowRollbackApp})
 	registry.RegisterWorkflowWithOptions(w.importVM, workflow.RegisterOptions{Name: api.WorkflowImportVM})

@@ -16,10 +16,10 @@ func (a *app) importCommands() []*cobra.Command {
 
 func (a *app) importCommand() *cobra.Command {
 	var (
-		in               api.ImportInput
-		id               string
-		networks, checks []string
-		detach           bool
+		in                      api.ImportInput
+		id                      string
+		networks, checks, hooks []string
+		detach                  bool
 	)
 	cmd := &cobra.Command{
 		Use: "import VM --source SOURCE -n NAMESPACE", Short: "Import one VM", Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
@@ -36,6 +36,9 @@ import to its end; Ctrl-C only stops following.`,
 				in.Checks = append(in.Checks, api.Check(check))
 			}
 			if in.Networks, err = parseNetworks(networks); err != nil {
+				return err
+			}
+			if in.Hooks, err = parseHooks(hooks); err != nil {
 				return err
 			}
 			asked := api.ImportStatus{ID: id, Source: api.Source{Name: in.VM, VCenter: in.Source}, Target: api.Target{Namespace: in.Namespace, Name: in.Name}}
@@ -72,6 +75,8 @@ import to its end; Ctrl-C only stops following.`,
 	flags.StringArrayVar(&checks, "check", nil, "verify the started guest: agent, tcp:PORT or http:PORT/PATH; repeatable")
 	flags.StringVar(&in.OnVerifyFailure, "on-verify-failure", "", "hold (the default) or rollback")
 	flags.StringVar(&in.Engine, "engine", "", "what copies the disks: forklift or direct (default: forklift if the source has a VDDK image)")
+	flags.StringArrayVar(&hooks, "hook", nil, "run a hook at beforeShutdown, afterStart or afterRollback, as `POINT=NAME`; repeatable")
+	flags.StringArrayVar(&in.Notify, "notify", nil, "tell this `webhook` of the import's events; repeatable")
 	flags.StringVar(&id, "id", "", "id of the import (default import-SOURCE-VMID)")
 	flags.BoolVar(&detach, "detach", false, "return once the preflight has passed")
 	a.outputFlag(cmd)
@@ -81,6 +86,19 @@ import to its end; Ctrl-C only stops following.`,
 	choices(cmd, "on-verify-failure", api.OnVerifyFailureHold, api.OnVerifyFailureRollback)
 	choices(cmd, "engine", api.EngineForklift, api.EngineDirect)
 	return cmd
+}
+
+func parseHooks(pairs []string) (hooks api.Hooks, err error) {
+	lists := map[api.HookPoint]*[]string{api.BeforeShutdown: &hooks.BeforeShutdown, api.AfterStart: &hooks.AfterStart, api.AfterRollback: &hooks.AfterRollback}
+	for _, pair := range pairs {
+		point, name, _ := strings.Cut(pair, "=")
+		list := lists[api.HookPoint(point)]
+		if list == nil || name == "" {
+			return hooks, usagef("--hook is %q: write beforeShutdown=NAME, afterStart=NAME or afterRollback=NAME", pair)
+		}
+		*list = append(*list, name)
+	}
+	return hooks, nil
 }
 
 // parseNetworks splits at the last "=", since a vSphere name may hold one and a Kubernetes name may not.
