@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509/pkix"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -19,6 +20,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"go.temporal.io/sdk/activity"
@@ -37,6 +39,8 @@ const (
 	beforeLanding moment = "before it lands"
 	replyLost     moment = "with the reply lost"
 )
+
+var linger = flag.Duration("sweep.linger", 0, "how long a write hangs before it fails, so that the cluster's controllers surely act first")
 
 // script is what the saboteur does to one import, and what it saw of it.
 type script struct {
@@ -144,6 +148,7 @@ func (k kubeSaboteur) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func sabotage(when moment, next http.RoundTripper, r *http.Request) (*http.Response, error) {
 	if when == beforeLanding {
+		time.Sleep(*linger)
 		return nil, errors.New("the connection broke before the request was sent")
 	}
 	response, err := next.RoundTrip(r)

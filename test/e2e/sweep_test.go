@@ -149,9 +149,12 @@ func TestSweep(t *testing.T) {
 			groups := volleys(writes)
 			require.ElementsMatch(t, writes, slices.Concat(groups...))
 			t.Logf("%d writes in %d volleys, %d steps", len(writes), len(groups), len(found.steps))
-			for i, doomed := range groups {
+			// Each run is named after its write of the busiest activity, which has one in all of them.
+			busiest, _, _ := strings.Cut(groups[len(groups)-1][0], ":")
+			for _, doomed := range groups {
+				name := doomed[slices.IndexFunc(doomed, func(write string) bool { return strings.HasPrefix(write, busiest+":") })]
 				for _, when := range []moment{beforeLanding, replyLost} {
-					t.Run(fmt.Sprintf("write %d of each activity %s", i+1, when), func(t *testing.T) {
+					t.Run(name+" "+string(when), func(t *testing.T) {
 						t.Parallel()
 						b.strike(t, p, doomed, when)
 					})
@@ -175,7 +178,7 @@ func TestTheSweepCanFail(t *testing.T) {
 	for name, mutant := range map[string]struct{ file, from, to, run, verdict string }{
 		"a handoff without Retain": {
 			"internal/cozystack/handoff.go", "volume, corev1.PersistentVolumeReclaimRetain, stillBound)", "volume, corev1.PersistentVolumeReclaimDelete, stillBound)",
-			"cold/write_[4-6]_of_each_activity_before", bytesLost,
+			"cold/PATCH_persistentvolumes_#._before", bytesLost,
 		},
 		"a restore without the power-on": {
 			"activities/restore.go", "if j.rec.WasRunning {", "if false {", "cold/cancel_at_StartCopy", sourceLeftOff,
@@ -189,7 +192,7 @@ func TestTheSweepCanFail(t *testing.T) {
 			require.NoError(t, os.WriteFile(changed, []byte(strings.Replace(source, mutant.from, mutant.to, 1)), 0o600))
 			require.NoError(t, os.WriteFile(overlay, must(json.Marshal(map[string]map[string]string{"Replace": {original: changed}}))(t), 0o600))
 
-			out, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-run", "^TestSweep$/"+mutant.run, ".").CombinedOutput()
+			out, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-run", "^TestSweep$/"+mutant.run, ".", "-sweep.linger=3s").CombinedOutput()
 			require.Error(t, err, "the sweep passed:\n%s", out)
 			assert.Contains(t, string(out), mutant.verdict)
 		})
