@@ -28,7 +28,7 @@ type Sent struct {
 // all at once. It keeps those that an earlier try finished.
 func (a *Activities) CopyDisks(ctx context.Context, ref Ref) (Sent, error) {
 	return onRecord(ctx, a, ref, forward, func(j *job) (Sent, error) {
-		if err := j.noteVersion(ctx); err != nil {
+		if err := j.noteVersion(ctx, nil); err != nil {
 			return Sent{}, err
 		}
 		count := len(j.rec.VM.Disks)
@@ -45,7 +45,8 @@ func (a *Activities) CopyDisks(ctx context.Context, ref Ref) (Sent, error) {
 }
 
 // noteVersion forgets the finished disks if the VM has been touched since. They would be from another moment than the rest.
-func (j *job) noteVersion(ctx context.Context) error {
+// It also forgets the checksums of the missing ones, which are from streams that never arrived.
+func (j *job) noteVersion(ctx context.Context, missing map[int]cozystack.UploadDisk) error {
 	if _, err := j.stoppedVM(ctx); err != nil {
 		return err
 	}
@@ -60,6 +61,11 @@ func (j *job) noteVersion(ctx context.Context) error {
 	return j.update(ctx, func(rec *record.Record) {
 		if rec.Transfer.Version != version && rec.Volumes == nil {
 			rec.Transfer.Version, rec.Transfer.Checksums = version, nil
+		}
+		if rec.Volumes == nil {
+			for _, disk := range missing {
+				rec.Transfer.Unseal(disk.Name)
+			}
 		}
 		rec.Transfer.Exported = true
 	})
@@ -141,11 +147,8 @@ func (c *copier) export(ctx context.Context, missing map[int]cozystack.UploadDis
 	if err != nil {
 		return "", err
 	}
-	// A lease would lock the source, so this looks once more whether the import has turned back.
-	if err := c.update(ctx, func(*record.Record) {}); err != nil {
-		return "", err
-	}
-	if _, err := c.stoppedVM(ctx); err != nil {
+	// A lease would lock the source, and this also looks once more whether the import has turned back.
+	if err := c.noteVersion(ctx, missing); err != nil {
 		return "", err
 	}
 	vcenter, err := c.vcenter(ctx)
@@ -156,7 +159,9 @@ func (c *copier) export(ctx context.Context, missing map[int]cozystack.UploadDis
 	beginning, stop := context.WithTimeout(ctx, c.Timing.Stall)
 	defer stop()
 	export, err := vcenter.Export(beginning, c.rec.VM.ID, c.routes())
-	if err != nil {
+	if errors.Is(err, vsphere.ErrBusy) && time.Since(c.moved) > c.Timing.Step {
+		return "", api.Errorf(api.CodeTransferFailed, "For %s, %v. Check the VM's tasks in vCenter.", c.Timing.Step, err)
+	} else if err != nil {
 		return "", err
 	}
 	c.report(func(beat *api.Heartbeat) { beat.WaitingFor = "the disk transfer" })
@@ -193,9 +198,14 @@ func (c *copier) sendAll(ctx context.Context, export *vsphere.Export, proxy *cdi
 	running.Wait()
 	var failed error
 	for i, to := range missing {
-		if failures[i] == nil {
-			c.delivered[i], c.moved = to.UID, time.Now()
+		if failures[i] != nil {
+			continue
 		}
+		// Sending a disk over again is no progress.
+		if c.delivered[i] == "" {
+			c.moved = time.Now()
+		}
+		c.delivered[i] = to.UID
 	}
 	if at := slices.IndexFunc(failures, func(err error) bool { _, coded := errors.AsType[*api.Error](err); return coded }); at >= 0 {
 		failed = failures[at]

@@ -273,7 +273,7 @@ func (a *app) sendAndFollow(parent context.Context, s *sender.Sender) error {
 	stopSending()
 	err := <-sent
 	t.clear()
-	if _, damaged := errors.AsType[*pump.ReadError](err); damaged {
+	if sender.Damaged(err) {
 		return errors.Join(badFiles(err), a.printStatus(status))
 	}
 	if watchErr == nil {
@@ -295,7 +295,7 @@ func (a *app) sendAndFollow(parent context.Context, s *sender.Sender) error {
 
 // discardIfDamaged cancels an upload that no second run could finish, and reports whether it did.
 func discardIfDamaged(ctx context.Context, s *sender.Sender, err error) bool {
-	if _, damaged := errors.AsType[*pump.ReadError](err); !damaged {
+	if !sender.Damaged(err) {
 		return false
 	}
 	_, err = s.Starter.Decide(ctx, s.Run, api.SignalCancel, api.Decision{Reason: strings.ToValidUTF8(fmt.Sprintf("%.200s", err), "?")})

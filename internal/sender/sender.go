@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,7 +52,7 @@ type Sender struct {
 }
 
 // Send waits until the workflow wants bytes, and returns when every disk is full. If the workflow
-// never does, it returns when ctx ends. A file that turns out to be damaged gives a *pump.ReadError.
+// never does, it returns when ctx ends. See Damaged for its error.
 func (s *Sender) Send(ctx context.Context) error {
 	var state api.UploadState
 	for len(state.Disks) == 0 {
@@ -160,11 +161,17 @@ func (f *filling) step(ctx context.Context) (pending string, err error) {
 	return cmp.Or(disk.Pending, "CDI to finish VMDisk "+f.to.Name), nil
 }
 
+// Damaged is true of an error in what a file holds, and not of the system's failure to read it, which may pass.
+func Damaged(err error) bool {
+	_, reading := errors.AsType[*pump.ReadError](err)
+	_, system := errors.AsType[*fs.PathError](err)
+	return reading && !system
+}
+
 // final is true of an error that another try would only repeat.
 func final(err error) bool {
-	_, damaged := errors.AsType[*pump.ReadError](err)
 	_, coded := errors.AsType[*api.Error](err)
-	return damaged || coded
+	return coded || Damaged(err)
 }
 
 var errStalled = fmt.Errorf("no byte moved for %s", patience)

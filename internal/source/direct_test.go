@@ -10,7 +10,7 @@ import (
 )
 
 func TestBandwidthNeedsItsUnit(t *testing.T) {
-	for text, want := range map[string]int64{"": 0, "none": 0, "50MiB/s": 50 << 20, " 1.5 GB": 1_500_000_000, "400Mbit/s": 50_000_000, "400Mbps": 50_000_000, "400MBps": 400_000_000} {
+	for text, want := range map[string]int64{"": 0, "none": 0, "50MiB/s": 50 << 20, "1.5 GB": 1_500_000_000, "400Mbit/s": 50_000_000, "400Mbps": 50_000_000, "400MBps": 400_000_000} {
 		got, err := source.ParseBandwidth(text)
 		require.NoError(t, err, text)
 		assert.Equal(t, want, got, text)

@@ -258,7 +258,7 @@ func FuzzStream(f *testing.F) {
 		}
 		streamed, err := io.ReadAll(s)
 		if err == nil {
-			require.EqualValues(t, s.Size(), len(streamed))
+			require.Len(t, streamed, int(s.Size()))
 		}
 		if byTables, tablesErr := file(image); err == nil && tablesErr == nil {
 			require.True(t, bytes.Equal(streamed, byTables))

@@ -30,8 +30,20 @@ const (
 	releaseTimeout  = 20 * time.Second
 )
 
-// CheckExportPrivileges refuses a user who may not export the VM, and warns of one who could not end a lost export.
+// ErrBusy means that something else holds the VM, so that it cannot be exported now.
+var ErrBusy = errors.New("vCenter says that the VM's state does not allow an export")
+
+// CheckExportPrivileges refuses a VM that vSphere would not export, or not for this user,
+// and warns of a user who could not end a lost export. The export itself cannot be tried until the VM is off.
 func (v *VCenter) CheckExportPrivileges(ctx context.Context, id string) (warnings []string, err error) {
+	raw, err := v.read(ctx, id, "config.keyId", "config.hardware.device")
+	if err != nil {
+		return nil, err
+	}
+	if config := value(raw.Config); config.KeyId != nil || len(object.VirtualDeviceList(config.Hardware.Device).SelectByType((*types.VirtualTPM)(nil))) > 0 {
+		return nil, api.Errorf(api.CodeDeviceUnsupported,
+			"vSphere does not export a VM that has a vTPM or is encrypted, so the direct engine cannot copy it. Use --engine forklift, or suspend BitLocker, remove the vTPM and decrypt the VM.")
+	}
 	lacking, err := v.lacking(ctx, id, exportPrivilege, cancelPrivilege)
 	if slices.Contains(lacking, exportPrivilege) {
 		return nil, v.denied(exportPrivilege)
@@ -81,7 +93,7 @@ func (v *VCenter) Export(ctx context.Context, id string, routes Routes) (*Export
 		e.lease, err = object.NewVirtualMachine(client, vmRef(id)).Export(ctx)
 		return err
 	}); err != nil {
-		return nil, fmt.Errorf("export %s: %w", id, err)
+		return nil, explainExport(id, err)
 	}
 	info, err := e.ready(ctx)
 	if err == nil {
@@ -94,6 +106,17 @@ func (v *VCenter) Export(ctx context.Context, id string, routes Routes) (*Export
 	renewing, e.stopRenewal = context.WithCancel(context.WithoutCancel(ctx))
 	go e.renew(renewing, min(time.Duration(cmp.Or(max(info.LeaseTimeout, 0), 300))*time.Second/5, 10*time.Second))
 	return e, nil
+}
+
+// explainExport keeps the source from staying off for a refusal that no wait will change.
+func explainExport(id string, err error) error {
+	switch {
+	case fault.Is(err, &types.InvalidState{}) || fault.Is(err, &types.TaskInProgress{}):
+		return ErrBusy
+	case fault.Is(err, &types.NotSupported{}) || fault.Is(err, &types.MethodDisabled{}) || fault.Is(err, &types.RestrictedVersion{}):
+		return api.Errorf(api.CodeVMNotImportable, "vCenter refuses to export the VM (%v). Check that no other product has disabled that, or use --engine forklift.", err)
+	}
+	return fmt.Errorf("export %s: %w", id, err)
 }
 
 func (e *Export) ready(ctx context.Context) (*types.HttpNfcLeaseInfo, error) {

@@ -214,6 +214,12 @@ func TestADirectCopyThatCannotFinishRestoresTheSource(t *testing.T) {
 	}
 }
 
+func TestAnExportThatVCenterRefusesRestoresTheSourceAtOnce(t *testing.T) {
+	s := newSubject(t, estate.VM{Fault: estate.ExportDisabled})
+	assert.Empty(t, s.fails(api.CodeVMNotImportable, s.direct()...).Notices)
+	s.assertRestored()
+}
+
 func TestCuttingEitherConnectionEndsInACorrectDisk(t *testing.T) {
 	s := newSubject(t, estate.VM{Disks: streamedDisk, CopyTime: streamTime})
 	host := newRelay(t, s.VCenter.HostAddress)
@@ -273,6 +279,9 @@ func TestDirectRefusalsComeBeforeTheShutdown(t *testing.T) {
 	})
 	t.Run("no right to export", func(t *testing.T) {
 		refused(newSubject(t, estate.VM{Denied: []string{"VApp.Export"}}), api.CodePermissionDenied, "VApp.Export")
+	})
+	t.Run("a vTPM", func(t *testing.T) {
+		refused(newSubject(t, estate.VM{TPM: true}), api.CodeDeviceUnsupported, "--engine forklift")
 	})
 	t.Run("disks on different nodes", func(t *testing.T) {
 		s := newSubject(t, estate.VM{Disks: twoDisks})

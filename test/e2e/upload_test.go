@@ -111,7 +111,7 @@ func TestRunningAnUploadAgainSendsOnlyWhatIsMissing(t *testing.T) {
 	file := s.ova(nil)
 	s.interruptUpload(file)
 	assert.Contains(t, s.fails(api.CodeImportInProgress, s.upload(s.vm.Paths[1])...).Error.Message, "other files")
-	other := s.world.subject(t, estate.VM{})
+	other := s.subject(t, estate.VM{})
 	assert.Contains(t, other.fails(api.CodeTargetExists, other.auto("-n", s.tenant, "--name", "shop")...).Error.Message, s.id)
 
 	o := s.vmferry(s.upload(file, "-o", "json")...)

@@ -83,7 +83,7 @@ func writeSparse(from io.Reader, path string, room int64) (err error) {
 				return err
 			}
 		}
-		if size += int64(n); readErr == io.EOF { //nolint:errorlint // as CDI compares it
+		if size += int64(n); readErr == io.EOF {
 			return file.Truncate(size)
 		} else if readErr != nil {
 			return readErr

@@ -30,6 +30,7 @@ const (
 	FirstDiskFails      = "first-disk-fails"
 	FirstDiskFailsOnce  = "first-disk-fails-once"
 	FirstDiskStallsOnce = "first-disk-stalls-once"
+	ExportDisabled      = "export-disabled"
 	ExportEndsEarly     = "export-ends-early"
 	TransferStalls      = "transfer-stalls"
 	DataVolumeFails     = "datavolume-fails"
@@ -42,7 +43,7 @@ const (
 )
 
 var faults = []string{
-	TransferFails, TransferFailsOnce, FirstDiskFails, FirstDiskFailsOnce, FirstDiskStallsOnce, ExportEndsEarly, TransferStalls, DataVolumeFails,
+	TransferFails, TransferFailsOnce, FirstDiskFails, FirstDiskFailsOnce, FirstDiskStallsOnce, ExportDisabled, ExportEndsEarly, TransferStalls, DataVolumeFails,
 	CutoverFailsOnce, NoDisks, ShutdownIgnored, ShutdownLate, BootFails, GuestHangs,
 }
 

@@ -15,6 +15,8 @@ import (
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/vmferry/vmferry/internal/lab/estate"
 )
 
 // How an export stands.
@@ -68,6 +70,8 @@ func (v *VCenter) export(method *simulator.Method, vm *VM) (mo.Reference, types.
 		return nil, &types.NoPermission{Object: &method.This, PrivilegeId: "VApp.Export"}
 	case v.On(vm.ID):
 		return nil, &types.InvalidPowerState{RequestedState: types.VirtualMachinePowerStatePoweredOff, ExistingState: types.VirtualMachinePowerStatePoweredOn}
+	case vm.TPM || vm.Fault == estate.ExportDisabled:
+		return nil, &types.MethodDisabled{}
 	case busy:
 		return nil, &types.InvalidState{}
 	}
@@ -76,7 +80,7 @@ func (v *VCenter) export(method *simulator.Method, vm *VM) (mo.Reference, types.
 }
 
 // ExportVm is called by the simulator, by name.
-func (e *exporter) ExportVm(ctx *simulator.Context, _ *types.ExportVm) soap.HasFault { //nolint:revive,staticcheck // vSphere's spelling
+func (e *exporter) ExportVm(ctx *simulator.Context, _ *types.ExportVm) soap.HasFault { //nolint:revive // vSphere's spelling
 	v, ticket := e.vcenter, rand.Text()
 	source := ctx.Map.Get(types.ManagedObjectReference{Type: "VirtualMachine", Value: e.vm.ID}).(*simulator.VirtualMachine)
 	l := &lease{vcenter: v, vm: e.vm, timeout: cmp.Or(time.Duration(e.vm.LeaseTimeout), 5*time.Minute), disks: map[string]string{}, history: Export{Outcome: ExportOpen}}
@@ -156,7 +160,7 @@ func (l *lease) end(ctx *simulator.Context, outcome string) bool {
 }
 
 // HttpNfcLeaseProgress is called by the simulator, by name, as are the next two.
-func (l *lease) HttpNfcLeaseProgress(*types.HttpNfcLeaseProgress) soap.HasFault { //nolint:revive,staticcheck // vSphere's spelling
+func (l *lease) HttpNfcLeaseProgress(*types.HttpNfcLeaseProgress) soap.HasFault { //nolint:revive // vSphere's spelling
 	if l.held.Err() != nil {
 		return &methods.HttpNfcLeaseProgressBody{Fault_: simulator.Fault("", &types.Timedout{})}
 	}
@@ -164,14 +168,14 @@ func (l *lease) HttpNfcLeaseProgress(*types.HttpNfcLeaseProgress) soap.HasFault 
 	return &methods.HttpNfcLeaseProgressBody{Res: new(types.HttpNfcLeaseProgressResponse)}
 }
 
-func (l *lease) HttpNfcLeaseComplete(ctx *simulator.Context, _ *types.HttpNfcLeaseComplete) soap.HasFault { //nolint:revive,staticcheck // vSphere's spelling
+func (l *lease) HttpNfcLeaseComplete(ctx *simulator.Context, _ *types.HttpNfcLeaseComplete) soap.HasFault { //nolint:revive // vSphere's spelling
 	if !l.end(ctx, ExportCompleted) {
 		return &methods.HttpNfcLeaseCompleteBody{Fault_: simulator.Fault("", &types.InvalidState{})}
 	}
 	return &methods.HttpNfcLeaseCompleteBody{Res: new(types.HttpNfcLeaseCompleteResponse)}
 }
 
-func (l *lease) HttpNfcLeaseAbort(ctx *simulator.Context, _ *types.HttpNfcLeaseAbort) soap.HasFault { //nolint:revive,staticcheck // vSphere's spelling
+func (l *lease) HttpNfcLeaseAbort(ctx *simulator.Context, _ *types.HttpNfcLeaseAbort) soap.HasFault { //nolint:revive // vSphere's spelling
 	if !l.end(ctx, ExportAborted) {
 		return &methods.HttpNfcLeaseAbortBody{Fault_: simulator.Fault("", &types.InvalidState{})}
 	}
