@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"flag"
 	"fmt"
 	"testing"
 	"time"
@@ -15,6 +16,13 @@ import (
 	_ "github.com/vmferry/vmferry/internal/seeded"
 	"github.com/vmferry/vmferry/internal/wavefile"
 )
+
+// Each check makes two plans and replays one, so there are fewer than elsewhere.
+func init() {
+	if err := flag.Set("rapid.checks", "100"); err != nil {
+		panic(err)
+	}
+}
 
 func drawEstate(t *rapid.T) (vms []machine.Surveyed, sheet []plan.Row) {
 	for i := range rapid.IntRange(1, 14).Draw(t, "VMs") {
