@@ -17,7 +17,7 @@ linters:
         pure:
           list-mode: strict
           files:
-            - "**/internal/{hardware,machine,naming,present,readiness,text,timing}/*.go"
+            - "**/internal/{assess,calendar,hardware,machine,naming,page,plan,present,readiness,schedule,text,timing,wavefile}/*.go"
             - "!$test"
           allow:
             - $gostd
@@ -25,20 +25,38 @@ linters:
             - github.com/gosimple/unidecode
             - golang.org/x/text
             - github.com/vmferry/vmferry/api
+            - go.yaml.in/yaml/v3
+            - github.com/vmferry/vmferry/internal/assess
+            - github.com/vmferry/vmferry/internal/calendar
             - github.com/vmferry/vmferry/internal/machine
+            - github.com/vmferry/vmferry/internal/naming
+            - github.com/vmferry/vmferry/internal/plan
+            - github.com/vmferry/vmferry/internal/readiness
+            - github.com/vmferry/vmferry/internal/schedule
+            - github.com/vmferry/vmferry/internal/text
+            - github.com/vmferry/vmferry/internal/wavefile
           deny: [{pkg: os}, {pkg: net}]
+        files:
+          list-mode: lax
+          files: ["**/internal/{appliance,pump,qcow2,rvtools,sheet,vmdk,wavesheet}/*.go", "!$test"]
+          deny: [{pkg: go.temporal.io}, {pkg: k8s.io}, {pkg: github.com/vmware/govmomi}]
         workflows:
           list-mode: strict
           files: ["**/workflows/*.go", "!$test"]
           allow:
             - $gostd
+            - go.temporal.io/api/enums
             - go.temporal.io/sdk/temporal
             - go.temporal.io/sdk/workflow
             - github.com/vmferry/vmferry/activities
             - github.com/vmferry/vmferry/api
+            - github.com/vmferry/vmferry/internal/calendar
+            - github.com/vmferry/vmferry/internal/naming
             - github.com/vmferry/vmferry/internal/present
+            - github.com/vmferry/vmferry/internal/schedule
             - github.com/vmferry/vmferry/internal/text
             - github.com/vmferry/vmferry/internal/timing
+            - github.com/vmferry/vmferry/internal/wavefile
         activities:
           files: ["**/activities/*.go"]
           deny:
@@ -56,10 +74,12 @@ linters:
           allow: [$gostd, k8s.io]
         adapters:
           list-mode: strict
-          files: ["**/internal/{cozystack,forklift,probe,record,source,vsphere}/*.go", "!$test"]
+          files: ["**/internal/{cdi,cozystack,forklift,hook,probe,record,source,vsphere,webhook}/*.go", "!$test"]
           allow:
             - $gostd
             - k8s.io
+            - sigs.k8s.io/yaml
+            - github.com/dustin/go-humanize
             - github.com/vmware/govmomi
             - github.com/vmferry/vmferry/api
             - github.com/vmferry/vmferry/k8sclient
@@ -67,6 +87,7 @@ linters:
             - github.com/vmferry/vmferry/internal/machine
             - github.com/vmferry/vmferry/internal/naming
             - github.com/vmferry/vmferry/internal/readiness
+            - github.com/vmferry/vmferry/internal/schedule
         lab:
           list-mode: lax
           files: ["**/internal/lab/**", "**/cmd/vmferry-lab/*.go"]

@@ -111,9 +111,11 @@ func localTimes(s api.ImportStatus) api.ImportStatus {
 // nextCommand is what an import needs a person to run, if anything.
 func nextCommand(s api.ImportStatus) string {
 	switch id := text.Shell(s.ID); {
+	case s.Phase == api.PhaseAwaitingCutover && s.Approval == nil && s.Wave != "":
+		return "vmferry status " + text.Shell(s.Wave)
 	case s.Phase == api.PhaseAwaitingCutover && s.Approval == nil:
 		return "vmferry approve " + id
-	case s.Phase == api.PhaseNeedsAttention && s.Error != nil && s.Error.Code == api.CodeVerificationFailed:
+	case s.Phase == api.PhaseNeedsAttention && s.Error != nil && s.Error.Code.Acceptable():
 		return "vmferry rollback " + id + ", or vmferry accept " + id
 	case s.Phase == api.PhaseFailed && s.Error != nil && s.Error.Code == api.CodeTerminated && s.Active == "":
 		return "vmferry recover " + id

@@ -32,6 +32,8 @@ func Rows(s api.ImportStatus, now time.Time, live bool) []Row {
 	add("Result", s.Message)
 	add("Source", Source(s.Source))
 	add("Target", Target(s.Target))
+	add("Wave", s.Wave)
+	add("App", s.App)
 	add("Engine", Engine(s))
 	if s.Target.Node != "" {
 		add("Running on", strings.Join(append([]string{s.Target.Node}, s.Target.Addresses...), ", "))
@@ -71,7 +73,7 @@ func Target(t api.Target) string {
 	}
 	text := t.Namespace + "/" + t.Name
 	if t.StorageClass != "" {
-		text += fmt.Sprintf(", %s on %s", count(len(t.Disks), "disk", "disks"), t.StorageClass)
+		text += fmt.Sprintf(", %s on %s", Count(len(t.Disks), "disk", "disks"), t.StorageClass)
 	}
 	if t.Profile != "" {
 		text += ", profile " + t.Profile
@@ -101,7 +103,7 @@ func Precopy(p api.Precopy, now time.Time, live bool) string {
 	if live {
 		last = "the last " + max(now.Sub(p.LastAt), 0).Round(time.Second).String() + " old"
 	}
-	return fmt.Sprintf("%s made, %s; expected downtime %s", count(p.Copies, "copy", "copies"), last, p.ExpectedDowntime)
+	return fmt.Sprintf("%s made, %s; expected downtime %s", Count(p.Copies, "copy", "copies"), last, p.ExpectedDowntime)
 }
 
 // Approval describes who consented, and on what terms.
@@ -125,7 +127,8 @@ func Approval(a api.Approval) string {
 	return strings.Join(parts, ", ")
 }
 
-func count(n int, one, many string) string {
+// Count gives a number with its noun.
+func Count(n int, one, many string) string {
 	if n == 1 {
 		return "1 " + one
 	}

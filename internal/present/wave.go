@@ -57,7 +57,7 @@ func WaveRows(s api.WaveStatus, now time.Time, live bool) []Row {
 	if left := s.FailuresLeft; left != nil && *left < 0 {
 		rows = append(rows, Row{"Failure budget", "spent"})
 	} else if left != nil {
-		rows = append(rows, Row{"Failure budget", count(*left, "failure", "failures") + " left"})
+		rows = append(rows, Row{"Failure budget", Count(*left, "failure", "failures") + " left"})
 	}
 	for _, notice := range s.Notices {
 		rows = append(rows, Row{"Notice", api.FormatTime(notice.At) + ": " + notice.Message})
@@ -65,12 +65,9 @@ func WaveRows(s api.WaveStatus, now time.Time, live bool) []Row {
 	return rows
 }
 
-// Count gives a number with its noun.
-func Count(n int, one, many string) string { return count(n, one, many) }
-
 // Totals counts a wave's imports, and leaves out the counts that are zero.
 func Totals(t api.Totals) string {
-	parts := []string{fmt.Sprintf("%d of %s imported", t.Succeeded, count(t.VMs, "VM", "VMs"))}
+	parts := []string{fmt.Sprintf("%d of %s imported", t.Succeeded, Count(t.VMs, "VM", "VMs"))}
 	for _, part := range []struct {
 		n    int
 		what string
