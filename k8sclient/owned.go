@@ -73,7 +73,8 @@ func (o Objects[T]) DeleteAll(ctx context.Context, selector string) ([]string, e
 	return found, err
 }
 
-// DeleteUnread deletes what matches a label selector, without listing it.
+// DeleteUnread deletes what matches a label selector, without listing it. The reply holds
+// the objects and is dropped, so only an admission policy keeps this right from being one to read.
 func (o Objects[T]) DeleteUnread(ctx context.Context, selector string) error {
 	if selector == "" {
 		return errNoSelector

@@ -57,26 +57,30 @@ func (c *Client) feed(key feedKey) *feed {
 	}
 	f := &feed{waiting: map[string]map[chan struct{}]bool{}}
 	c.feeds[key] = f
-	resource := c.streams.Resource(key.resource).Namespace(key.namespace)
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ObjectType: &unstructured.Unstructured{},
-		ListerWatcher: &cache.ListWatch{
-			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				options.LabelSelector = key.selector
-				return resource.List(ctx, options)
-			},
-			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				options.LabelSelector = key.selector
-				return resource.Watch(ctx, options)
-			},
-		},
-		Transform: keepIdentity,
+		ObjectType:    &unstructured.Unstructured{},
+		ListerWatcher: c.listWatch(key),
+		Transform:     keepIdentity,
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc: f.notify, DeleteFunc: f.notify, UpdateFunc: func(_, object any) { f.notify(object) },
 		},
 	})
 	go informer.RunWithContext(c.watching)
 	return f
+}
+
+func (c *Client) listWatch(key feedKey) *cache.ListWatch {
+	resource := c.streams.Resource(key.resource).Namespace(key.namespace)
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			options.LabelSelector = key.selector
+			return resource.List(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector = key.selector
+			return resource.Watch(ctx, options)
+		},
+	}
 }
 
 // keepIdentity drops an object's content, which nobody reads from the cache.

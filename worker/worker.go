@@ -8,9 +8,12 @@ import (
 	"net/url"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
 	sdk "go.temporal.io/sdk/worker"
 	"go.uber.org/zap"
 	"k8s.io/client-go/rest"
@@ -19,6 +22,8 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/cdi"
 	"github.com/vmferry/vmferry/internal/forklift"
+	"github.com/vmferry/vmferry/internal/metrics"
+	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/timing"
 	"github.com/vmferry/vmferry/internal/vsphere"
 	"github.com/vmferry/vmferry/k8sclient"
@@ -61,6 +66,13 @@ type Options struct {
 	CDINamespace, UploadProxyURL, UploadProxyCAFile string
 	// Deadlines changes the defaults, as in "shutdown=5m,stall=1h".
 	Deadlines string
+	// Drain is how long direct copies may go on once the worker is to stop. Another worker would begin their disks anew.
+	Drain time.Duration
+
+	// Metrics, if set, gets vmferry's own. Those of Temporal's SDK go to the handler that Temporal was dialled with.
+	Metrics prometheus.Registerer
+	// OnReady, if set, is called once the worker polls and, with Metrics, has read the records.
+	OnReady func()
 }
 
 // Validate checks the settings that are text.
@@ -72,6 +84,9 @@ func (o Options) Validate() error {
 	}
 	if address, err := url.Parse(o.InventoryURL); o.InventoryURL != "" && (err != nil || address.Scheme != "https" || address.Host == "") {
 		return fmt.Errorf("the inventory URL %q must start with https://, because a token is sent to it", o.InventoryURL)
+	}
+	if o.Drain < 0 {
+		return fmt.Errorf("the time to drain is %s: give 0 or more, as in 30m", o.Drain)
 	}
 	_, err := timing.Parse(o.Deadlines)
 	return cmp.Or(err, o.uploadProxy().Validate())
@@ -102,22 +117,54 @@ func Run(ctx context.Context, o Options) error {
 		WorkerStopTimeout:            stopTimeout,
 		OnFatalError:                 func(err error) { fatal <- err },
 	}
+	var state *metrics.State
+	if o.Metrics != nil {
+		following, stop := context.WithCancel(context.WithoutCancel(ctx))
+		defer stop()
+		state = metrics.NewState(following, o.Temporal, record.Store{Kube: kube, Namespace: steps.Namespace}, logger)
+		work, collectors := metrics.NewWork()
+		for _, collector := range append(collectors, state) {
+			if err := o.Metrics.Register(collector); err != nil {
+				return fmt.Errorf("register metrics: %w", err)
+			}
+			defer o.Metrics.Unregister(collector)
+		}
+		options.Interceptors = []interceptor.WorkerInterceptor{work}
+	}
 	acting := sdk.New(o.Temporal, api.TaskQueue, options)
-	options.DisableWorkflowWorker, options.MaxConcurrentActivityExecutionSize, options.WorkerStopTimeout = true, waitSlots, time.Second
+	options.DisableWorkflowWorker, options.MaxConcurrentActivityExecutionSize, options.WorkerStopTimeout = true, waitSlots, waitGrace+o.Drain
+	options.Interceptors = append(options.Interceptors, &drainer{})
 	waiting := sdk.New(o.Temporal, activities.WaitQueue, options)
 	searchable := ensureSearchAttributes(ctx, o.Temporal, cmp.Or(o.TemporalNamespace, client.DefaultNamespace), logger)
 	workflows.Workflows{Timing: steps.Timing, SearchAttributes: searchable}.Register(acting)
+	// Both stop at once: the one that waits may drain for long, and the other must take no more work meanwhile.
+	var started []sdk.Worker
+	defer func() {
+		var stopping sync.WaitGroup
+		for _, w := range started {
+			stopping.Go(w.Stop)
+		}
+		stopping.Wait()
+	}()
 	for _, w := range []sdk.Worker{waiting, acting} {
 		w.RegisterActivity(steps)
 		if err := w.Start(); err != nil {
 			return fmt.Errorf("start the worker: %w", err)
 		}
-		defer w.Stop()
+		started = append(started, w)
+	}
+	// An upgrade that has lost the worker its rights must not go on to stop the old ones.
+	for state != nil && !state.Loaded() && ctx.Err() == nil && len(fatal) == 0 {
+		time.Sleep(50 * time.Millisecond)
+	}
+	if o.OnReady != nil && ctx.Err() == nil {
+		o.OnReady()
 	}
 	logger.Info("vmferry worker is ready", zap.String("cluster", o.Kube.Host), zap.String("controlNamespace", steps.Namespace),
 		zap.Strings("allowedNamespaces", steps.Allowed), zap.String("inventory", steps.Inventory.URL))
 	select {
 	case <-ctx.Done():
+		logger.Info("vmferry worker is stopping", zap.Stringer("drain", o.Drain))
 		return nil
 	case err := <-fatal:
 		return fmt.Errorf("the worker stopped: %w", err)

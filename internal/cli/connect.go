@@ -39,12 +39,15 @@ func (a *app) kubeConfig() (*rest.Config, error) {
 	return config, nil
 }
 
-func dialTemporal(ctx context.Context, logs slog.Handler) (temporal client.Client, namespace string, err error) {
+func dialTemporal(ctx context.Context, logs slog.Handler, adjust ...func(*client.Options)) (temporal client.Client, namespace string, err error) {
 	options, err := envconfig.LoadDefaultClientOptions()
 	if err != nil {
 		return nil, "", usagef("read Temporal's settings: %w", err)
 	}
 	options.Logger = log.NewStructuredLogger(slog.New(logs))
+	for _, change := range adjust {
+		change(&options)
+	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	if temporal, err = client.DialContext(ctx, options); err != nil {

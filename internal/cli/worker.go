@@ -1,21 +1,24 @@
 package cli
 
 import (
+	"context"
 	"log/slog"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
 	"go.uber.org/zap/zapcore"
 	"k8s.io/klog/v2"
 
+	"github.com/vmferry/vmferry/internal/metrics"
 	"github.com/vmferry/vmferry/worker"
 )
 
 func (a *app) workerCommand() *cobra.Command {
 	var options worker.Options
-	var level, format string
+	var level, format, listen string
 	cmd := &cobra.Command{
 		Use: "worker", Short: "Run imports", Args: cobra.NoArgs,
 		Long: "Run imports until stopped. Several workers may run at once, and any may be stopped at any moment.",
@@ -33,7 +36,18 @@ func (a *app) workerCommand() *cobra.Command {
 			if options.Kube, err = a.kubeConfig(); err != nil {
 				return err
 			}
-			if options.Temporal, options.TemporalNamespace, err = dialTemporal(cmd.Context(), logs); err != nil {
+			var sdkMetrics client.MetricsHandler
+			if listen != "" {
+				endpoint, err := metrics.Listen(listen, a.cluster.namespace, options.Logger)
+				if err != nil {
+					return err
+				}
+				defer endpoint.Close()
+				sdkMetrics, options.Metrics, options.OnReady = endpoint.SDK, endpoint.Registerer, func() { endpoint.Ready.Store(true) }
+				context.AfterFunc(cmd.Context(), func() { endpoint.Ready.Store(false) })
+			}
+			measured := func(o *client.Options) { o.MetricsHandler = sdkMetrics }
+			if options.Temporal, options.TemporalNamespace, err = dialTemporal(cmd.Context(), logs, measured); err != nil {
 				return err
 			}
 			defer options.Temporal.Close()
@@ -44,18 +58,26 @@ func (a *app) workerCommand() *cobra.Command {
 	a.clusterFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringSliceVar(&options.AllowedNamespaces, "allow-namespace", []string{worker.DefaultAllowedNamespace}, "namespaces to import into; * matches anything")
+	serviceFlags(flags, &options)
+	flags.StringVar(&listen, "listen", "", "address on which to serve /metrics, /healthz and /readyz, as in 127.0.0.1:9090")
+	flags.DurationVar(&options.Drain, "drain", 0, "how long direct copies may go on after a signal to stop")
+	flags.StringVar(&options.Deadlines, "deadlines", "", "changes to the default deadlines, as in shutdown=5m,stall=1h")
+	flags.StringVar(&level, "log-level", "info", "debug, info, warn or error")
+	flags.StringVar(&format, "log-format", "", "json or console (default console on a terminal, else json)")
+	envFlag(flags, "allow-namespace", "listen", "drain", "deadlines", "log-level", "log-format")
+	choices(cmd, "log-level", "debug", "info", "warn", "error")
+	choices(cmd, "log-format", "json", "console")
+	return cmd
+}
+
+// serviceFlags say where Forklift's inventory and CDI's upload proxy are.
+func serviceFlags(flags *pflag.FlagSet, options *worker.Options) {
 	flags.StringVar(&options.ForkliftNamespace, "forklift-namespace", worker.DefaultForkliftNamespace, "namespace of Forklift's inventory Service")
 	flags.StringVar(&options.InventoryURL, "inventory-url", "", "address of Forklift's inventory, instead of its Service")
 	flags.StringVar(&options.InventoryCAFile, "inventory-ca-file", "", "CA of Forklift's inventory, instead of the one in its Secret")
 	flags.StringVar(&options.InventoryServerName, "inventory-server-name", "", "name in the inventory's certificate, if not the URL's host")
 	uploadProxyFlags(flags, &options.CDINamespace, &options.UploadProxyURL, &options.UploadProxyCAFile)
-	flags.StringVar(&options.Deadlines, "deadlines", "", "changes to the default deadlines, as in shutdown=5m,stall=1h")
-	flags.StringVar(&level, "log-level", "info", "debug, info, warn or error")
-	flags.StringVar(&format, "log-format", "", "json or console (default console on a terminal, else json)")
-	envFlag(flags, "allow-namespace", "forklift-namespace", "inventory-url", "inventory-ca-file", "inventory-server-name", "deadlines", "log-level", "log-format")
-	choices(cmd, "log-level", "debug", "info", "warn", "error")
-	choices(cmd, "log-format", "json", "console")
-	return cmd
+	envFlag(flags, "forklift-namespace", "inventory-url", "inventory-ca-file", "inventory-server-name")
 }
 
 func uploadProxyFlags(flags *pflag.FlagSet, namespace, url, caFile *string) {

@@ -1,0 +1,54 @@
+package k8sclient
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Mirror is a summary of each object of a set, kept up to date by a watch.
+// It can lag, so it is for showing and never for deciding.
+type Mirror[S any] struct {
+	store    cache.Store
+	informer cache.Controller
+}
+
+type summarized[S any] struct {
+	metav1.ObjectMeta
+	summary S
+}
+
+// NewMirror follows the objects that match a label selector until ctx ends, and keeps only what summarize makes of each.
+func NewMirror[T, S any](ctx context.Context, o Objects[T], selector string, summarize func(*T) S) *Mirror[S] {
+	m := &Mirror[S]{}
+	m.store, m.informer = cache.NewInformerWithOptions(cache.InformerOptions{
+		ObjectType: &unstructured.Unstructured{}, Handler: cache.ResourceEventHandlerFuncs{},
+		ListerWatcher: o.client.listWatch(feedKey{o.kind.resource(), o.namespace, selector}),
+		Transform: func(object any) (any, error) {
+			whole, ok := object.(*unstructured.Unstructured)
+			if !ok {
+				return object, nil
+			}
+			typed, err := o.decode("read", whole.GetName(), whole, nil)
+			if err != nil {
+				return nil, err
+			}
+			return &summarized[S]{metav1.ObjectMeta{Namespace: whole.GetNamespace(), Name: whole.GetName(), ResourceVersion: whole.GetResourceVersion()}, summarize(typed)}, nil
+		},
+	})
+	go m.informer.RunWithContext(ctx)
+	return m
+}
+
+// Loaded reports whether the whole set has been read once.
+func (m *Mirror[S]) Loaded() bool { return m.informer.HasSynced() }
+
+// List returns the summaries, in no order.
+func (m *Mirror[S]) List() (summaries []S) {
+	for _, item := range m.store.List() {
+		summaries = append(summaries, item.(*summarized[S]).summary)
+	}
+	return summaries
+}
