@@ -30,6 +30,7 @@ from_conda() {
 		case $program in
 		temporal) package=temporalio-cli=1.7.0 ;;
 		etcd) package=etcd=3.4.16 ;;
+		helm) package=kubernetes-helm=4.2.0 ;;
 		kubectl) package=kubernetes-client=1.34.3 ;;
 		*) package=kubernetes-server=1.34.3 ;;
 		esac
@@ -48,6 +49,7 @@ from_go() {
 		ldflags="-s -w"
 		case $program in
 		temporal) module=temporal package=github.com/temporalio/cli/cmd/temporal ;;
+		helm) echo "helm comes only from conda-forge here: install micromamba, or put helm on your PATH." >&2 && exit 1 ;;
 		etcd) module=etcd package=go.etcd.io/etcd/server/v3 ;;
 		*)
 			module=kubernetes package=k8s.io/kubernetes/cmd/$program

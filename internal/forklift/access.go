@@ -11,6 +11,7 @@ import (
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 
@@ -103,6 +104,10 @@ func (c Client) roots(ctx context.Context, access Access) (*x509.CertPool, error
 	} else {
 		from = "Secret " + access.ForkliftNamespace + "/" + servingSecret
 		secret, err := k8sclient.Secrets.In(c.Kube, access.ForkliftNamespace).Get(ctx, servingSecret)
+		if apierrors.IsForbidden(err) {
+			return nil, api.Errorf(api.CodeInventoryFailed,
+				"The worker has no CA for Forklift's inventory. Give ca.crt of %s as the chart's forklift.inventoryCA, or with --inventory-ca-file.", from)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("the worker has no --inventory-ca-file: %w", err)
 		}

@@ -54,9 +54,10 @@ type Lab struct {
 	Options
 	VCenter *vcenter.VCenter
 	Cluster *control.Cluster
-	Config  *rest.Config
-	CA      *pki.Pair
-	CDI     *cdi.CDI
+	// Config is the administrator's, and WorkerConfig that of the chart's ServiceAccount.
+	Config, WorkerConfig *rest.Config
+	CA                   *pki.Pair
+	CDI                  *cdi.CDI
 	// Forklift is nil when RealForklift is not.
 	Forklift                                             *forklift.Forklift
 	Temporal, APIServer, Worker, RealForklift            *process.Process
@@ -85,7 +86,7 @@ func Up(ctx context.Context, options Options) (_ *Lab, err error) {
 	if err := l.issueCertificates(); err != nil {
 		return nil, err
 	}
-	for _, start := range []func(context.Context) error{l.startTemporal, l.startKubernetes, l.startVCenter, l.seed, l.startStandIns, l.startWorker} {
+	for _, start := range []func(context.Context) error{l.startTemporal, l.startKubernetes, l.startVCenter, l.seed, l.installAccount, l.startStandIns, l.startWorker} {
 		if err := start(ctx); err != nil {
 			return nil, err
 		}
@@ -196,7 +197,7 @@ func (l *Lab) startWorker(ctx context.Context) error {
 
 // NewWorker returns a worker for this lab, for the caller to start and stop.
 func (l *Lab) NewWorker(name string, args ...string) *process.Process {
-	return worker(l.Vmferry, l.Path(name+".log"), l.Env(), args...)
+	return worker(l.Vmferry, l.Path(name+".log"), append(l.Env(), "KUBECONFIG="+l.WorkerKubeconfig()), args...)
 }
 
 func worker(vmferry, log string, env []string, args ...string) *process.Process {

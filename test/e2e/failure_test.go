@@ -98,7 +98,7 @@ func TestAnEditOfThePlanEndsTheImportSafely(t *testing.T) {
 func TestWhatAnArchiveMissesIsRemovedAndNothingElse(t *testing.T) {
 	s := newSubject(t, estate.VM{})
 	s.start()
-	for name, plan := range map[string]string{"missed": string(s.owned(plans)[0].UID), "theirs": "another"} {
+	for name, plan := range map[string]string{s.owned(plans)[0].Name + "-missed": string(s.owned(plans)[0].UID), "theirs": "another"} {
 		for _, kind := range []string{"Secret", "ConfigMap"} {
 			s.apply(fmt.Sprintf("{apiVersion: v1, kind: %s, metadata: {name: %s, labels: {plan: %q}}}", kind, name, plan))
 		}

@@ -98,13 +98,13 @@ func newSaboteur(t *testing.T) *saboteur {
 	options := b.clientOptions()
 	options.Interceptors = []interceptor.ClientInterceptor{b}
 	temporal := must(client.Dial(options))(t)
-	kube := rest.CopyConfig(b.Config)
+	kube := rest.CopyConfig(b.WorkerConfig)
 	kube.Wrap(func(next http.RoundTripper) http.RoundTripper { return kubeSaboteur{b, next} })
 	ctx, stop := context.WithCancel(context.Background())
 	stopped := make(chan error)
 	go func() {
 		stopped <- worker.Run(ctx, worker.Options{
-			Temporal: temporal, Kube: kube, InventoryURL: b.InventoryURL, UploadProxyURL: uploads, UploadProxyCAFile: b.Path("ca.crt"),
+			Temporal: temporal, Kube: kube, InventoryURL: b.InventoryURL, InventoryCAFile: b.Path("ca.crt"), UploadProxyURL: uploads, UploadProxyCAFile: b.Path("ca.crt"),
 			// A crowded machine must not pass for a fault. A shutdown that was never sent is waited out, so that stays short.
 			Deadlines: b.Deadlines() + ",provider=3m,validation=3m,stall=3m,handoff=3m,verify=3m,cleanup=3m,step=2m,heartbeat=1m,idle-plan=1h,progress=1h,shutdown=20s,settle=1s",
 		})

@@ -92,12 +92,15 @@ func (p *Process) Exited() <-chan struct{} {
 }
 
 // Stop asks the program to end, and kills it if it does not.
-func (p *Process) Stop() { p.signal(syscall.SIGTERM) }
+func (p *Process) Stop() { p.StopWithin(stopTimeout) }
+
+// StopWithin is Stop with a grace period of the caller's.
+func (p *Process) StopWithin(grace time.Duration) { p.signal(syscall.SIGTERM, grace) }
 
 // Kill ends the program with SIGKILL.
-func (p *Process) Kill() { p.signal(syscall.SIGKILL) }
+func (p *Process) Kill() { p.signal(syscall.SIGKILL, stopTimeout) }
 
-func (p *Process) signal(signal syscall.Signal) {
+func (p *Process) signal(signal syscall.Signal, grace time.Duration) {
 	p.mu.Lock()
 	cmd, exited := p.cmd, p.exited
 	p.mu.Unlock()
@@ -108,7 +111,7 @@ func (p *Process) signal(signal syscall.Signal) {
 	_ = cmd.Process.Signal(signal)
 	select {
 	case <-exited:
-	case <-time.After(stopTimeout):
+	case <-time.After(grace):
 		_ = cmd.Process.Kill()
 		<-exited
 	}

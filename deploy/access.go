@@ -1,0 +1,33 @@
+// Package deploy holds the Helm chart and the Dockerfile. Its code reads the chart's
+// own access rules, so that the lab and `vmferry doctor` need neither Helm nor a copy.
+package deploy
+
+import (
+	"bytes"
+	_ "embed"
+	"fmt"
+	"text/template"
+)
+
+// Account is the name of the worker's ServiceAccount, in the control namespace.
+const Account = "vmferry"
+
+//go:embed chart/templates/access.yaml
+var access string
+
+// Access returns the worker's ServiceAccount, roles and admission policy as the
+// chart installs them in a control namespace, for the default allowed namespaces.
+func Access(namespace string) ([]byte, error) {
+	var release struct{ Release struct{ Namespace string } }
+	release.Release.Namespace = namespace
+	// The chart makes this expression of its allowedNamespaces.
+	parsed, err := template.New("access").Parse(access + `{{ define "vmferry.allowed" }}tenant-.*{{ end }}`)
+	if err != nil {
+		return nil, fmt.Errorf("read the chart's access rules: %w", err)
+	}
+	var manifests bytes.Buffer
+	if err := parsed.Execute(&manifests, release); err != nil {
+		return nil, fmt.Errorf("render the chart's access rules: %w", err)
+	}
+	return manifests.Bytes(), nil
+}

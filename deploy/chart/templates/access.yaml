@@ -1,0 +1,127 @@
+{{- /* deploy/access.go renders this file without Helm, so it uses no function and no value but the two that it has. */ -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: vmferry
+  namespace: "{{ .Release.Namespace }}"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: vmferry
+  namespace: "{{ .Release.Namespace }}"
+rules:
+  # Sources and webhooks.
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list]}
+  # Records, slot ledgers and hook templates.
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update]}
+  # Reserved target names.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, delete]}
+  # Hooks.
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, delete]}
+  # Forklift's inventory and its admission of Plans also ask for get on Providers.
+  - {apiGroups: [forklift.konveyor.io], resources: [providers], verbs: [get, list, watch, create]}
+  - {apiGroups: [forklift.konveyor.io], resources: [networkmaps, storagemaps], verbs: [get, list, create, delete]}
+  - {apiGroups: [forklift.konveyor.io], resources: [plans, migrations], verbs: [get, list, watch, create, patch, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: vmferry
+  namespace: "{{ .Release.Namespace }}"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: vmferry}
+subjects: [{kind: ServiceAccount, name: vmferry, namespace: "{{ .Release.Namespace }}"}]
+---
+# Tenants are made at any time, so these hold in every namespace. The policy below confines the writes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: vmferry-{{ .Release.Namespace }}
+rules:
+  # Preflight.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list]}
+  - {apiGroups: [k8s.cni.cncf.io], resources: [network-attachment-definitions], verbs: [list]}
+  - {apiGroups: [instancetype.kubevirt.io], resources: [virtualmachineclusterpreferences], verbs: [get, list]}
+  - {apiGroups: [instancetype.kubevirt.io], resources: [virtualmachineclusterinstancetypes], verbs: [get]}
+  - {apiGroups: [cozystack.io], resources: [applicationdefinitions], resourceNames: [vm-instance], verbs: [get]}
+  # The target.
+  - {apiGroups: [apps.cozystack.io], resources: [vminstances], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [apps.cozystack.io], resources: [vmdisks], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [get]}
+  - {apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [get, list, watch]}
+  # The worker creates none, but Forklift admits a Plan or a Migration only from an author who could.
+  - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [get, list, watch, create, patch, delete]}
+  # The target's address, why a hook failed, and why a copy stands still.
+  - {apiGroups: [""], resources: [pods, events], verbs: [list]}
+  # The handoff.
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, patch]}
+  - {apiGroups: [cdi.kubevirt.io], resources: [datavolumes], verbs: [get, list, watch, create, delete]}
+  # The direct engine.
+  - {apiGroups: [upload.cdi.kubevirt.io], resources: [uploadtokenrequests], verbs: [create]}
+  - {apiGroups: [cdi.kubevirt.io], resources: [cdiconfigs], resourceNames: [config], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cdi-uploadproxy-signer-bundle], verbs: [get]}
+  # What Forklift's archiving misses. A delete's reply holds the object, so only the policy keeps Secrets unread.
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, delete]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [deletecollection]}
+  # vmferry doctor.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [plans.forklift.konveyor.io], verbs: [get]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: ["vmferry-{{ .Release.Namespace }}"]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: vmferry-{{ .Release.Namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "vmferry-{{ .Release.Namespace }}"}
+subjects: [{kind: ServiceAccount, name: vmferry, namespace: "{{ .Release.Namespace }}"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: vmferry-{{ .Release.Namespace }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ["", batch, kubevirt.io, cdi.kubevirt.io, apps.cozystack.io]
+        apiVersions: ["*"]
+        resources: [secrets, configmaps, persistentvolumeclaims, jobs, virtualmachines, datavolumes, vminstances, vmdisks]
+        operations: [CREATE, UPDATE, DELETE]
+  matchConditions:
+    - name: worker
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:vmferry"
+  variables:
+    - name: resource
+      expression: request.resource.resource
+    - name: own
+      expression: request.namespace == "{{ .Release.Namespace }}" && variables.resource in ["configmaps", "jobs"]
+    - name: ofPlan
+      expression: oldObject != null && has(oldObject.metadata.labels) && "plan" in oldObject.metadata.labels
+  validations:
+    - expression: variables.own || request.namespace.matches("^({{ template "vmferry.allowed" . }})$")
+      message: vmferry's worker writes only in the namespaces of the chart's allowedNamespaces
+      reason: Forbidden
+    - expression: variables.own || !(variables.resource in ["configmaps", "jobs"]) || variables.ofPlan
+      message: vmferry's worker deletes only the ConfigMaps and Jobs that Forklift made for a Plan
+      reason: Forbidden
+    # Forklift names its copy of the password after the Plan (pkg/controller/plan/kubevirt.go).
+    - expression: variables.resource != "secrets" || variables.ofPlan && oldObject.metadata.name.startsWith("vmferry-")
+      message: vmferry's worker deletes only the Secrets that Forklift made for one of vmferry's Plans
+      reason: Forbidden
+    - expression: variables.resource != "virtualmachines" || request.operation != "CREATE"
+      message: vmferry's worker creates no VirtualMachine itself
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: vmferry-{{ .Release.Namespace }}
+spec:
+  policyName: vmferry-{{ .Release.Namespace }}
+  validationActions: [Deny]

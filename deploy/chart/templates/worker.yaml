@@ -1,0 +1,105 @@
+{{- $temporal := .Values.temporal }}
+{{- $deadlines := list }}
+{{- range $name, $value := .Values.deadlines }}{{ $deadlines = append $deadlines (printf "%s=%s" $name $value) }}{{ end }}
+{{- $settings := dict
+  "VMFERRY_CONTROL_NAMESPACE" .Release.Namespace
+  "VMFERRY_ALLOW_NAMESPACE" (join "," .Values.allowedNamespaces)
+  "VMFERRY_DEADLINES" (join "," $deadlines)
+  "VMFERRY_DRAIN" (printf "%ds" (int .Values.drainSeconds))
+  "VMFERRY_LISTEN" ":9090"
+  "VMFERRY_LOG_LEVEL" .Values.logLevel
+  "VMFERRY_FORKLIFT_NAMESPACE" .Values.forklift.namespace
+  "VMFERRY_INVENTORY_URL" .Values.forklift.inventoryURL
+  "VMFERRY_INVENTORY_CA_FILE" (and .Values.forklift.inventoryCA "/etc/vmferry/trust/forklift.inventoryCA")
+  "VMFERRY_CDI_NAMESPACE" .Values.cdi.namespace
+  "VMFERRY_UPLOAD_PROXY_URL" .Values.cdi.uploadProxyURL
+  "VMFERRY_UPLOAD_PROXY_CA_FILE" (and .Values.cdi.uploadProxyCA "/etc/vmferry/trust/cdi.uploadProxyCA")
+  "TEMPORAL_ADDRESS" ($temporal.address | default (printf "vmferry-temporal.%s.svc:7233" .Release.Namespace))
+  "TEMPORAL_NAMESPACE" $temporal.namespace
+  "TEMPORAL_TLS" (include "vmferry.tls" .)
+  "TEMPORAL_TLS_SERVER_NAME" $temporal.tls.serverName
+  "TEMPORAL_TLS_SERVER_CA_CERT_PATH" (and $temporal.tls.ca "/etc/vmferry/trust/temporal.tls.ca")
+  "TEMPORAL_TLS_CLIENT_CERT_PATH" (and $temporal.tls.clientSecret "/etc/vmferry/client/tls.crt")
+  "TEMPORAL_TLS_CLIENT_KEY_PATH" (and $temporal.tls.clientSecret "/etc/vmferry/client/tls.key")
+}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: vmferry
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "vmferry.selector" "worker" | nindent 4 }}
+spec:
+  replicas: {{ int .Values.replicas }}
+  # An old worker stops only once a new one polls.
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  minReadySeconds: 5
+  selector:
+    matchLabels: {{- include "vmferry.selector" "worker" | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "vmferry.selector" "worker" | nindent 8 }}
+      annotations: {{ merge (dict "vmferry.io/trust" (include (print .Template.BasePath "/trust.yaml") . | sha256sum)) .Values.podAnnotations | toJson }}
+    spec:
+      serviceAccountName: vmferry
+      terminationGracePeriodSeconds: {{ add .Values.drainSeconds 30 }}
+      {{- include "vmferry.pod" . | nindent 6 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "vmferry.selector" "worker" | nindent 14 }}
+      containers:
+        - name: worker
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [worker]
+          # Variables and not flags, so that `vmferry doctor` in this pod has the same settings.
+          env:
+            {{- range $name, $value := $settings }}
+            {{- if $value }}
+            - {name: {{ $name }}, value: {{ quote $value }}}
+            {{- end }}
+            {{- end }}
+            {{- with $temporal.apiKeySecret }}
+            - name: TEMPORAL_API_KEY
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: apiKey}
+            {{- end }}
+            {{- range .Values.env }}
+            - {{ toJson . }}
+            {{- end }}
+          ports: [{name: metrics, containerPort: 9090}]
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            # A restart costs the direct copies that are under way.
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{ toJson .Values.resources }}
+          {{- include "vmferry.container" . | nindent 10 }}
+          volumeMounts:
+            - {name: trust, mountPath: /etc/vmferry/trust, readOnly: true}
+            {{- if $temporal.tls.clientSecret }}
+            - {name: client, mountPath: /etc/vmferry/client, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: trust, configMap: {name: vmferry-trust}}
+        {{- with $temporal.tls.clientSecret }}
+        - {name: client, secret: {secretName: {{ quote . }}, defaultMode: 288}}
+        {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: vmferry
+  namespace: {{ quote .Release.Namespace }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "vmferry.selector" "worker" | nindent 6 }}
