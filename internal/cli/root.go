@@ -50,7 +50,7 @@ func Main(ctx context.Context, args []string, in io.Reader, out, errOut io.Write
 		Long: `vmferry imports vSphere VMs into Cozystack, each by a durable Temporal workflow.
 
 It finds Temporal as the temporal CLI does (TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE,
-TEMPORAL_API_KEY, profiles). Only "worker" and "source" use the kubeconfig, and
+TEMPORAL_API_KEY, profiles). Only "worker", "doctor" and "source" use the kubeconfig, and
 "assess" and "plan" when they read a source.
 
 Exit status: 0 done, 1 failed or refused, 2 bad usage or unreadable input.`,
@@ -64,7 +64,7 @@ Exit status: 0 done, 1 failed or refused, 2 bad usage or unreadable input.`,
 			return err
 		},
 	}
-	root.AddCommand(a.sourceCommand(), a.workerCommand(), a.versionCommand(), a.assessCommand(), a.planCommand())
+	root.AddCommand(a.sourceCommand(), a.workerCommand(), a.doctorCommand(), a.versionCommand(), a.assessCommand(), a.planCommand())
 	root.AddCommand(a.importCommands()...)
 	root.AddCommand(a.controlCommands()...)
 	root.SetArgs(args)

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"go.temporal.io/sdk/client"
+
+	"github.com/vmferry/vmferry/internal/cdi"
+	"github.com/vmferry/vmferry/internal/doctor"
+	"github.com/vmferry/vmferry/internal/forklift"
+	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/k8sclient"
+	"github.com/vmferry/vmferry/worker"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	var o worker.Options
+	var strict bool
+	cmd := &cobra.Command{
+		Use: "doctor", Short: "Check all that imports need, and say how to fix what is wrong", Args: cobra.NoArgs,
+		Long: `Check Temporal and its pollers, the worker's permissions, Cozystack, storage classes, CDI,
+Forklift, and each source's login, certificate, privileges and ESXi hosts. Nothing is changed.
+
+The network is tried from where this runs, so run it where the worker does.
+It exits with 1 if a check fails.`,
+		Example: "  kubectl -n vmferry exec deploy/vmferry -- vmferry doctor",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := o.Validate(); err != nil {
+				return usageError{err}
+			}
+			findings := doctor.Doctor{
+				Namespace: a.cluster.namespace, InPod: os.Getenv("KUBERNETES_SERVICE_HOST") != "",
+				Temporal: func(ctx context.Context) (client.Client, string, error) {
+					return dialTemporal(ctx, slog.DiscardHandler)
+				},
+				Kube: func() (kube *k8sclient.Client, inventory forklift.Access, proxy cdi.Access, err error) {
+					config, err := a.kubeConfig()
+					if err != nil {
+						return nil, inventory, proxy, err
+					}
+					kube, err = k8sclient.New(config)
+					return kube, forklift.Access{ForkliftNamespace: o.ForkliftNamespace, Config: config, URL: o.InventoryURL, CAFile: o.InventoryCAFile, ServerName: o.InventoryServerName},
+						cdi.Access{Namespace: o.CDINamespace, URL: o.UploadProxyURL, CAFile: o.UploadProxyCAFile, APIServer: config.Host}, err
+				},
+			}.Run(cmd.Context())
+			if err := cmd.Context().Err(); err != nil {
+				return err
+			}
+			return a.printFindings(findings, strict)
+		},
+	}
+	a.clusterFlags(cmd)
+	a.outputFlag(cmd)
+	serviceFlags(cmd.Flags(), &o)
+	cmd.Flags().BoolVar(&strict, "strict", false, "exit with 1 for a warning too")
+	return cmd
+}
+
+func (a *app) printFindings(findings []doctor.Finding, strict bool) (err error) {
+	counts := map[doctor.Status]int{}
+	var rows [][]string
+	for _, f := range findings {
+		counts[f.Status]++
+		check, status := f.Check, string(f.Status)
+		if f.Source != "" {
+			check = "source " + f.Source + ": " + check
+		}
+		if f.Status == doctor.Failure || f.Status == doctor.Warning {
+			status = strings.ToUpper(status)
+		}
+		rows = append(rows, []string{status, check, f.Message})
+	}
+	passed := counts[doctor.Failure] == 0 && (!strict || counts[doctor.Warning] == 0)
+	if a.json() {
+		err = a.printJSON(struct {
+			OK       bool             `json:"ok"`
+			Findings []doctor.Finding `json:"findings"`
+		}{passed, findings})
+	} else if err = a.printTable(rows); err == nil {
+		err = a.print(text.Count(counts[doctor.Failure], "failure") + ", " + text.Count(counts[doctor.Warning], "warning") + ".")
+	}
+	if err == nil && !passed {
+		return errReported
+	}
+	return err
+}
