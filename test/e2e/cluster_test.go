@@ -45,6 +45,8 @@ func TestOurObjectsFitForkliftsRealCRDs(t *testing.T) {
 				s.await(api.PhaseSucceeded)
 				s.assertImported()
 			}
+			findings, _ := w.doctor(t)
+			assert.Contains(t, findings, "ok forklift: ")
 		})
 	}
 }
