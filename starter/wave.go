@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	checkTimeout    = 10 * time.Minute
+	checkTimeout    = 5 * time.Minute
 	parallelQueries = 16
 	// mostSequels bounds the rollbacks and recoveries that are looked up for a wave that has ended.
 	mostSequels = 5000

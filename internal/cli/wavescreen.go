@@ -154,8 +154,8 @@ type waveScreen struct {
 
 func (w *waveScreen) update(s api.WaveStatus, now time.Time) {
 	if file, isFile := w.out.(*os.File); isFile && os.Getenv("TERM") != "dumb" {
-		if _, height, err := term.GetSize(int(file.Fd())); err == nil {
-			w.draw(waveLines(s, now, cmp.Or(height, 24)))
+		if width, height, err := term.GetSize(int(file.Fd())); err == nil {
+			w.draw(waveLines(s, now, cmp.Or(height, 24)), cmp.Or(width, 80))
 			return
 		}
 	}
@@ -187,7 +187,12 @@ func (w *waveScreen) tell(now time.Time, subject, line string) {
 }
 
 // draw writes over the last screen in one go, with wrapping off so that its lines can be counted.
-func (w *waveScreen) draw(lines []string) {
+func (w *waveScreen) draw(lines []string, width int) {
+	for i, line := range lines {
+		if letters := []rune(line); len(letters) > width {
+			lines[i] = string(letters[:width-1]) + "…"
+		}
+	}
 	_, _ = fmt.Fprint(w.out, w.top()+"\x1b[?7l\x1b[2K"+strings.Join(lines, "\n\x1b[2K")+"\n\x1b[J\x1b[?7h")
 	w.drawn = len(lines)
 }

@@ -48,8 +48,11 @@ func WaveRows(s api.WaveStatus, now time.Time, live bool) []Row {
 	if s.Message != "" {
 		rows = append(rows, Row{"Result", s.Message})
 	}
-	if s.Totals.VMs > 0 && !s.Phase.Ended() {
-		rows = append(rows, Row{"Totals", Totals(s.Totals)})
+	// An outcome quotes the totals, which a later rollback or recovery changes.
+	if totals := Totals(s.Totals); s.Totals.VMs > 0 && !s.Phase.Ended() {
+		rows = append(rows, Row{"Totals", totals})
+	} else if s.Totals.VMs > 0 && !strings.Contains(rows[len(rows)-1].Text, totals+".") {
+		rows = append(rows, Row{"Now", totals})
 	}
 	if s.Window != nil {
 		rows = append(rows, Row{"Window", Window(*s.Window, now, live)})

@@ -135,6 +135,14 @@ func TestWithASlowCozystack(t *testing.T) {
 		s.ok("recover", s.id)
 		s.assertRestored()
 	})
+	t.Run("a source that ran for a moment before the commit stays the only copy", func(t *testing.T) {
+		s := started(t)
+		when(s, "disks copied")
+		s.admin(powerOn)
+		s.admin(powerOff)
+		assert.Contains(t, s.await(api.PhaseFailed).Error.Message, "on and off again")
+		s.assertRestored()
+	})
 	t.Run("a source powered on before the commit stays the only copy", func(t *testing.T) {
 		s := started(t)
 		when(s, "disks copied")
