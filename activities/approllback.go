@@ -65,6 +65,8 @@ func (j *job) turnApp(ctx context.Context, name string, who api.Decision) error 
 	_, err = j.records().SwapApp(ctx, name, func(app *record.App) error {
 		switch {
 		case app.Rollback != nil:
+		case app.SourceDestroyed() != "":
+			return errAppDestroyed(app)
 		case open != "" && len(app.Lacking(record.Up, nil)) == 0:
 			return api.Errorf(api.CodeRefused, "The app has been verified, and import %s is cleaning up. When that has ended, use %s.", text.Shell(open), rollbackCommand(app.WaveID, app.Name))
 		default:

@@ -73,10 +73,10 @@ func (a *Activities) Close(ctx context.Context, in CloseInput) error {
 		_ = j.releaseSlots(ctx, math.MaxInt, schedule.Sample{})
 		return none, j.update(ctx, func(rec *record.Record) {
 			if in.Accepted != nil {
-				rec.Log("accepted without passing verification", *in.Accepted)
+				rec.Log(record.Accepted, *in.Accepted)
 			}
 			rec.Holder, rec.Outcome, rec.Error = nil, in.Outcome, in.Error
-			rec.Log("ended "+string(in.Outcome), api.Decision{})
+			rec.Log(record.Ended+string(in.Outcome), api.Decision{})
 		})
 	})
 	return err

@@ -28,15 +28,15 @@ func (j *job) resolve(ctx context.Context, in api.VMRef) (Resolved, error) {
 	if err != nil {
 		return Resolved{}, err
 	}
-	estate, err := vcenter.List(ctx)
+	estate, err := j.estate(ctx, vcenter, uuid)
 	if err != nil {
 		return Resolved{}, err
 	}
-	vm, err := machine.Find(estate, in.VM)
+	vm, err := estate.find(in.VM)
 	if err != nil {
 		return Resolved{}, err
 	}
-	return resolved(in.Source, uuid, vm, naming.Targets(estate)), nil
+	return resolved(in.Source, uuid, vm, naming.Targets(estate.vms)), nil
 }
 
 func resolved(source, uuid string, vm machine.Entry, targets map[string]string) Resolved {
@@ -114,7 +114,7 @@ func (j *job) checkAndTake(ctx context.Context, in PreflightInput, current *reco
 		return err
 	}
 	j.rec = draft(in.Input, uuid, in.VM)
-	j.rec.ID, j.rec.Key = j.holder.WorkflowID, naming.Hash(10, j.holder.Namespace, j.holder.WorkflowID, j.holder.FirstRunID)
+	j.rec.ID, j.rec.Key = j.holder.WorkflowID, j.holder.Key()
 	j.rec.Holder, j.rec.Wave, j.rec.App = &j.holder, in.Wave, in.App
 	if j.rec.Name() != in.Record {
 		return api.Errorf(api.CodeSourceInvalid, "Source %q was pointed at another vCenter just now. Start the import again.", in.Input.Source)

@@ -76,7 +76,7 @@ func (j *job) mayRollBack(ctx context.Context, rollback bool) (appCommitted bool
 	switch {
 	case !rollback || j.rec.GoingBack || j.rec.App == nil && !j.rec.Committed():
 		return false, nil
-	case j.rec.App == nil:
+	case j.rec.App == nil || j.rec.Retirement.Doomed():
 		return false, j.confirmSource(ctx)
 	}
 	app, err := j.records().App(ctx, j.rec.App.Record)
@@ -93,6 +93,9 @@ func (j *job) mayRollBack(ctx context.Context, rollback bool) (appCommitted bool
 }
 
 func (j *job) takeOver(ctx context.Context, in ReopenInput) error {
+	if err := j.awaitRetirement(ctx); err != nil {
+		return err
+	}
 	appCommitted, err := j.mayRollBack(ctx, in.Rollback)
 	if err != nil {
 		return err
@@ -104,6 +107,9 @@ func (j *job) takeOver(ctx context.Context, in ReopenInput) error {
 		}
 		if rec.HeldBy(j.holder) {
 			return rec, nil
+		}
+		if err := j.outrankRetirement(ctx, rec); err != nil {
+			return nil, err
 		}
 		if appCommitted {
 			commit(rec)
@@ -121,7 +127,7 @@ func (j *job) takeOver(ctx context.Context, in ReopenInput) error {
 			return nil, api.Errorf(api.CodeRefused, "Import %s ended %s before its commit, so the source is still the active copy and there is nothing to roll back.", id, rec.Outcome)
 		case in.Rollback:
 			rec.GoingBack = true
-			rec.Log("rollback requested", in.Who)
+			rec.Log(record.RollbackRequested, in.Who)
 		default:
 			rec.Log("recovery requested", in.Who)
 		}

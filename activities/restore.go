@@ -78,23 +78,27 @@ func (j *job) markRollback(ctx context.Context, who api.Decision) error {
 	return j.update(ctx, func(rec *record.Record) {
 		if !rec.GoingBack {
 			rec.GoingBack = true
-			rec.Log("rollback requested", who)
+			rec.Log(record.RollbackRequested, who)
 		}
 	})
 }
 
 func (j *job) confirmSource(ctx context.Context) error {
+	if err := refuseDoomed(j.rec); err != nil {
+		return err
+	}
 	vm, err := j.liveVM(ctx)
 	switch {
 	case err != nil:
 		return err
 	case vm.Connection != "connected" || vm.Template || vm.InstanceUUID != j.rec.VM.InstanceUUID || len(vm.Disks) < len(j.rec.VM.Disks):
 		return api.Errorf(api.CodeSourceChanged, "The source cannot be gone back to: it is disconnected, has become a template or another VM, or has lost a disk. Repair it in vCenter first.")
-	case !j.rec.WasRunning:
-		return nil
 	}
 	vcenter, err := j.vcenter(ctx)
-	if err != nil {
+	if err == nil && j.rec.Retirement != nil {
+		err = vcenter.CheckRetirePrivileges(ctx, vm.ID, false)
+	}
+	if err != nil || !j.rec.WasRunning {
 		return err
 	}
 	return vcenter.CheckCanPowerOn(ctx, vm)
@@ -105,6 +109,10 @@ func (a *Activities) HaltTarget(ctx context.Context, ref Ref) error {
 	return act(ctx, a, ref, eitherWay, func(j *job) error {
 		if j.rec.Active == api.SideSource {
 			return nil
+		}
+		// While the target still serves, a quarantine that will not lift costs no downtime.
+		if err := j.liftQuarantine(ctx); err != nil {
+			return err
 		}
 		if err := j.wait(ctx, j.handoffDeadline(api.CodeTargetNotHalted), func() (string, error) { return j.target().Halt(ctx) }); err != nil {
 			return err
@@ -140,6 +148,9 @@ func (a *Activities) RestoreSource(ctx context.Context, ref Ref) (Restored, erro
 				return result, err
 			}
 		}
+		if err := j.liftQuarantine(ctx); err != nil {
+			return result, err
+		}
 		if j.rec.WasRunning {
 			if err := j.powerOn(ctx); err != nil {
 				return result, err
@@ -147,7 +158,7 @@ func (a *Activities) RestoreSource(ctx context.Context, ref Ref) (Restored, erro
 		}
 		return result, j.update(ctx, func(rec *record.Record) {
 			rec.Shutdown.RestoredAt = time.Now().UTC()
-			rec.Log("source restored", api.Decision{})
+			rec.Log(record.SourceRestored, api.Decision{})
 		})
 	})
 }
@@ -156,11 +167,12 @@ func (a *Activities) RestoreSource(ctx context.Context, ref Ref) (Restored, erro
 // is on now may still stop, and would then stay off with nobody watching.
 func (j *job) settle(ctx context.Context) error {
 	until := j.rec.Shutdown.RequestedAt.Add(j.patience() + j.Timing.Settle)
+	stopped := false
 	err := j.wait(ctx, deadline{
 		limit: max(time.Until(until), 0) + j.Timing.Step, code: api.CodeRestoreFailed, advice: "Check the VM in vCenter.", every: j.Timing.Retry,
 	}, func() (string, error) {
 		_, power, err := j.power(ctx)
-		if power != machine.PoweredOff && time.Now().Before(until) {
+		if stopped = power == machine.PoweredOff; !stopped && time.Now().Before(until) {
 			return "a late shutdown of the guest, until " + api.FormatTime(until), err
 		}
 		return "", err
@@ -168,7 +180,12 @@ func (j *job) settle(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return j.setPending(ctx, false)
+	return j.update(ctx, func(rec *record.Record) {
+		if rec.Shutdown.Pending && stopped {
+			rec.Log(record.SourceOff, api.Decision{})
+		}
+		rec.Shutdown.Pending = false
+	})
 }
 
 func (j *job) powerOn(ctx context.Context) error {

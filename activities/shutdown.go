@@ -40,7 +40,7 @@ func (a *Activities) RequestShutdown(ctx context.Context, in ShutdownInput) (boo
 		case power == machine.PoweredOff:
 			return true, j.update(ctx, func(rec *record.Record) {
 				rec.Approval, rec.Shutdown = in.Approval, &record.Shutdown{RequestedAt: time.Now().UTC()}
-				rec.Log("cutover began with the source off", approver(in.Approval))
+				rec.Log(record.BeganOff, approver(in.Approval))
 			})
 		case !approved:
 			return pending, nil
@@ -53,7 +53,7 @@ func (a *Activities) RequestShutdown(ctx context.Context, in ShutdownInput) (boo
 		// Written first: after a crash nobody could tell whether the request was sent.
 		if err := j.update(ctx, func(rec *record.Record) {
 			rec.WasRunning, rec.Approval, rec.Shutdown = true, in.Approval, &record.Shutdown{RequestedAt: time.Now().UTC(), Pending: true, Expected: api.Duration(in.Expected.String())}
-			rec.Log("shutdown requested", approver(in.Approval))
+			rec.Log(record.ShutdownRequested, approver(in.Approval))
 		}); err != nil {
 			return false, err
 		}
@@ -112,7 +112,7 @@ func (a *Activities) WaitForSourceOff(ctx context.Context, ref Ref) error {
 		}
 		return j.update(ctx, func(rec *record.Record) {
 			rec.Shutdown.Pending = false
-			rec.Log("source off", api.Decision{})
+			rec.Log(record.SourceOff, api.Decision{})
 		})
 	})
 }

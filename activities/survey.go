@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/machine"
 	"github.com/vmferry/vmferry/internal/naming"
 	"github.com/vmferry/vmferry/internal/readiness"
 	"github.com/vmferry/vmferry/internal/schedule"
@@ -76,7 +75,7 @@ func (j *job) surveyAll(ctx context.Context, source string, members []wavefile.M
 	if err != nil {
 		return nil, err
 	}
-	estate, err := vcenter.List(ctx)
+	estate, err := j.estate(ctx, vcenter, uuid)
 	if err != nil {
 		return nil, err
 	}
@@ -89,14 +88,14 @@ func (j *job) surveyAll(ctx context.Context, source string, members []wavefile.M
 		return nil, err
 	}
 	result.Samples, result.Limits = ledger.Samples, schedule.Limits{PerHost: j.source.MaxDisksPerHost, PerDatastore: j.source.MaxDisksPerDatastore}
-	names, all := naming.Targets(estate), make([]SurveyedVM, len(members))
+	names, all := naming.Targets(estate.vms), make([]SurveyedVM, len(members))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelChecks)
 	for i, member := range members {
 		group.Go(func() error {
 			vm := &all[i]
 			vm.Member, vm.standing = i, wavefile.Troubled
-			entry, err := machine.Find(estate, member.Input.VM)
+			entry, err := estate.find(member.Input.VM)
 			if err == nil {
 				vm.VM = resolved(source, uuid, entry, names)
 				err = j.surveyVM(ctx, member.Input, uuid, vm)

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"time"
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/cozystack"
 	"github.com/vmferry/vmferry/internal/machine"
 	"github.com/vmferry/vmferry/internal/probe"
+	"github.com/vmferry/vmferry/internal/record"
 )
 
 var errSourceOn = api.Errorf(api.CodeSourceChanged, "Something powered the source on after the commit.")
@@ -28,7 +30,10 @@ func (a *Activities) StartTarget(ctx context.Context, ref Ref) (bool, error) {
 		if power != machine.PoweredOff {
 			return false, errSourceOn
 		}
-		return true, j.target().Start(ctx)
+		if err := j.target().Start(ctx); err != nil {
+			return false, err
+		}
+		return true, j.noteStart(ctx)
 	})
 }
 
@@ -69,18 +74,29 @@ func (a *Activities) VerifyTarget(ctx context.Context, in VerifyInput) (Verified
 			if guest.NotRunning != "" {
 				return "the target to run (" + guest.NotRunning + ")", nil
 			}
-			for _, check := range j.rec.Input.Checks {
-				if err := j.runCheck(ctx, guest, check); err != nil {
-					return fmt.Sprintf("check %s to pass (%v)", check, err), nil
-				}
-			}
-			return "", nil
+			running := time.Now().UTC()
+			pending, results := j.runChecks(ctx, guest)
+			return pending, j.noteChecks(ctx, running, results, pending == "")
 		})
 		if failure, ok := errors.AsType[*api.Error](err); ok && failure.Code != in.Known {
 			result.Failure, err = failure, nil
 		}
 		return result, err
 	})
+}
+
+// runChecks stops at the first check that fails, and says which.
+func (j *job) runChecks(ctx context.Context, guest cozystack.Guest) (pending string, results []record.CheckResult) {
+	for _, check := range j.rec.Input.Checks {
+		err := j.runCheck(ctx, guest, check)
+		result := record.CheckResult{Check: check, At: time.Now().UTC()}
+		if err != nil {
+			result.Failure = fmt.Sprintf("%.300s", j.scrub(err.Error()))
+			return fmt.Sprintf("check %s to pass (%v)", check, err), append(results, result)
+		}
+		results = append(results, result)
+	}
+	return "", results
 }
 
 func (j *job) runCheck(ctx context.Context, guest cozystack.Guest, check api.Check) error {

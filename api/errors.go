@@ -68,6 +68,13 @@ const (
 	CodeTerminated         Code = "Terminated"
 )
 
+// Refusals after an import has succeeded.
+const (
+	CodeHoldNotOver     Code = "HoldNotOver"
+	CodeTargetUnhealthy Code = "TargetUnhealthy"
+	CodeSourceDestroyed Code = "SourceDestroyed"
+)
+
 // Error is a failure that an operator can act on.
 type Error struct {
 	Code Code `json:"code"`

@@ -37,6 +37,7 @@ func (w Workflows) Register(registry Registry) {
 	registry.RegisterWorkflowWithOptions(w.resolveVM, workflow.RegisterOptions{Name: api.WorkflowResolveVM})
 	registry.RegisterWorkflowWithOptions(w.rollback, workflow.RegisterOptions{Name: api.WorkflowRollback})
 	registry.RegisterWorkflowWithOptions(w.recover, workflow.RegisterOptions{Name: api.WorkflowRecover})
+	registry.RegisterWorkflowWithOptions(w.retire, workflow.RegisterOptions{Name: api.WorkflowRetire})
 	registry.RegisterWorkflowWithOptions(w.upload, workflow.RegisterOptions{Name: api.WorkflowUpload})
 	registry.RegisterWorkflowWithOptions(w.wave, workflow.RegisterOptions{Name: api.WorkflowWave})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/hardware"
 	"github.com/vmferry/vmferry/internal/machine"
+	"github.com/vmferry/vmferry/internal/naming"
 )
 
 // FormatVersion is the record format that this program reads and writes.
@@ -17,7 +18,8 @@ const FormatVersion = 1
 
 const (
 	maxTimeline = 200
-	maxEarlier  = 20
+	// keptFirst is how many of a full timeline's first events stay.
+	keptFirst = 20
 )
 
 // Record is the state of a VM's latest import.
@@ -53,13 +55,22 @@ type Record struct {
 	// CommittedAt stays set after a rollback: from then on the target's disks are never deleted.
 	CommittedAt time.Time `json:"committedAt,omitzero"`
 	// GoingBack bars every forward step, including one from an attempt that timed out and still runs.
-	GoingBack bool `json:"goingBack,omitempty"`
+	GoingBack    bool         `json:"goingBack,omitempty"`
+	Verification Verification `json:"verification,omitzero"`
+
+	// Retiring is the lock of a Retire workflow. It excludes a Holder, and unlike one leaves the VM counted as imported.
+	Retiring   *Holder     `json:"retiring,omitempty"`
+	Retirement *Retirement `json:"retirement,omitempty"`
 
 	Outcome  api.Phase  `json:"outcome,omitempty"`
 	Error    *api.Error `json:"error,omitempty"`
 	Timeline []Event    `json:"timeline"`
+	// Abridged is true once events have been dropped from the timeline.
+	Abridged bool `json:"abridged,omitempty"`
 	// Earlier holds the VM's previous imports, oldest first.
-	Earlier []Earlier `json:"earlier,omitempty"`
+	Earlier []Import `json:"earlier,omitempty"`
+	// Forgotten counts those for which there was no more room.
+	Forgotten int `json:"forgotten,omitempty"`
 }
 
 // Holder identifies a workflow across its continuations.
@@ -68,6 +79,9 @@ type Holder struct {
 	WorkflowID string `json:"workflowId"`
 	FirstRunID string `json:"firstRunId"`
 }
+
+// Key is the key of the import that this workflow begins.
+func (h Holder) Key() string { return naming.Hash(10, h.Namespace, h.WorkflowID, h.FirstRunID) }
 
 // Shutdown is written before the source is asked to stop.
 type Shutdown struct {
@@ -99,29 +113,15 @@ type Event struct {
 	Reason string    `json:"reason,omitempty"`
 }
 
-// Earlier is what is kept of an import that a later one replaced.
-type Earlier struct {
-	ID       string        `json:"id"`
-	Target   api.Target    `json:"target"`
-	Outcome  api.Phase     `json:"outcome"`
-	Error    *api.Error    `json:"error,omitempty"`
-	Approval *api.Approval `json:"approval,omitempty"`
-	EndedAt  time.Time     `json:"endedAt"`
-}
-
 // Log adds an event to the timeline.
-func (r *Record) Log(what string, who api.Decision) {
-	r.Timeline = append(r.Timeline, Event{At: time.Now().UTC(), What: what, By: who.By, Ticket: who.Ticket, Reason: who.Reason})
-	r.Timeline = r.Timeline[max(0, len(r.Timeline)-maxTimeline):]
-}
+func (r *Record) Log(what string, who api.Decision) { r.LogAt(time.Now(), what, who) }
 
-// Succeed makes r the import that follows previous, which has ended.
-func (r *Record) Succeed(previous *Record) {
-	earlier := Earlier{ID: previous.ID, Target: previous.Target, Outcome: previous.Outcome, Error: previous.Error, Approval: previous.Approval}
-	if n := len(previous.Timeline); n > 0 {
-		earlier.EndedAt = previous.Timeline[n-1].At
+// LogAt is Log for something that was seen a moment ago.
+func (r *Record) LogAt(at time.Time, what string, who api.Decision) {
+	r.Timeline = append(r.Timeline, Event{At: at.UTC(), What: what, By: who.By, Ticket: who.Ticket, Reason: who.Reason})
+	if excess := len(r.Timeline) - maxTimeline; excess > 0 {
+		r.Timeline, r.Abridged = slices.Delete(r.Timeline, keptFirst, keptFirst+excess), true
 	}
-	r.Earlier = slices.Concat(previous.Earlier[max(0, len(previous.Earlier)+1-maxEarlier):], []Earlier{earlier})
 }
 
 // Committed reports whether the target has ever been the active copy.

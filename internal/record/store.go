@@ -114,6 +114,9 @@ func (s Store) write(ctx context.Context, name string, stored *corev1.ConfigMap,
 	metav1.SetMetaDataLabel(&stored.ObjectMeta, recordLabel, "true")
 	metav1.SetMetaDataLabel(&stored.ObjectMeta, idLabel, hashID(r.ID))
 	metav1.SetMetaDataLabel(&stored.ObjectMeta, sourceLabel, r.Input.Source)
+	if delete(stored.Labels, retiredLabel); r.Retirement != nil {
+		stored.Labels[retiredLabel] = strings.ToLower(r.VCenterUUID)
+	}
 	stored.Data = map[string]string{dataKey: string(data)}
 	_, err = write(ctx, stored)
 	return err

@@ -56,7 +56,16 @@ func (v *VCenter) PowerOff(ctx context.Context, id string) error {
 	return v.task(ctx, "power off", id, func(vm *object.VirtualMachine) (*object.Task, error) { return vm.PowerOff(ctx) })
 }
 
+// task is change for a VM that may already have the power state that is asked for.
 func (v *VCenter) task(ctx context.Context, verb, id string, start func(*object.VirtualMachine) (*object.Task, error)) error {
+	if err := v.change(ctx, verb, id, start); !fault.Is(err, &types.InvalidPowerState{}) {
+		return err
+	}
+	return nil
+}
+
+// change starts a task on a VM, and waits for it.
+func (v *VCenter) change(ctx context.Context, verb, id string, start func(*object.VirtualMachine) (*object.Task, error)) error {
 	err := v.call(ctx, func(client *vim25.Client) error {
 		task, err := start(object.NewVirtualMachine(client, vmRef(id)))
 		if err != nil {
@@ -64,7 +73,7 @@ func (v *VCenter) task(ctx context.Context, verb, id string, start func(*object.
 		}
 		return task.Wait(ctx)
 	})
-	if err != nil && !fault.Is(err, &types.InvalidPowerState{}) {
+	if err != nil {
 		return fmt.Errorf("%s %s: %w", verb, id, err)
 	}
 	return nil

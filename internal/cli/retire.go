@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/present"
+	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/starter"
+)
+
+func (a *app) retireCommand() *cobra.Command {
+	var v verb
+	var in api.RetireInput
+	cmd := a.verb(&v, "retire ID", "Quarantine the source of a successful import, or destroy it", func(ctx context.Context, c *starter.Client, id string) (err error) {
+		in.ImportRef = api.ImportRef{ID: id, By: v.By, Ticket: v.Ticket, Reason: v.Reason}
+		if v.source != "" {
+			in.ID, in.Source, in.VM = "", v.source, id
+		}
+		switch {
+		case in.Destroy && in.ConfirmName == "":
+			in.ConfirmName, err = a.askName(ctx, id)
+		case !in.Destroy && !v.yes:
+			err = a.confirm(ctx, fmt.Sprintf("Rename the source of %s and disconnect its network adapters?", id))
+		}
+		if err != nil {
+			return err
+		}
+		retired, err := c.Retire(ctx, in)
+		if err != nil && ctx.Err() != nil {
+			a.say("Detached: the retirement goes on. `vmferry report %s` shows how it ends.", text.Shell(id))
+			return errReported
+		} else if err != nil {
+			return a.refuse(api.ImportStatus{ID: id}, err)
+		}
+		return a.printRetired(retired)
+	})
+	cmd.Long = `Keep the source of a successful import from being started by mistake: it is renamed,
+gets a notice in its notes, and has its network adapters disconnected. A rollback
+undoes that.
+
+--destroy deletes the source and its disks, after which there is no rollback. It
+needs a target that runs and passes the import's checks, a source that has been in
+quarantine for the holding period, and the VM's name. Both are safe to repeat.`
+	cmd.Example = `  vmferry retire import-prod-vm-42 --ticket CHG-1042
+  vmferry retire web-01 --source prod --destroy
+  vmferry retire import-prod-vm-42 --destroy --hold 72h --confirm-name web-01`
+	flags := cmd.Flags()
+	flags.StringVar(&v.source, "source", "", "read ID as a VM of this source")
+	flags.BoolVar(&in.Destroy, "destroy", false, "delete the source and its disks")
+	flags.StringVar(&in.ConfirmName, "confirm-name", "", "the `name` that the VM was imported under, instead of typing it; --yes does not replace it")
+	flags.StringVar((*string)(&in.Hold), "hold", "", fmt.Sprintf("the `duration` of quarantine that --destroy needs; 0s for none (default %s)", text.Minutes(api.DefaultHold)))
+	return cmd
+}
+
+// askName has the VM's name typed, or piped in. The worker compares it with the record.
+func (a *app) askName(ctx context.Context, id string) (string, error) {
+	if isTerminal(a.in) {
+		a.say("This deletes the source of %s and its disks. There is no rollback after it.", id)
+		_, _ = fmt.Fprint(a.err, "Type the name that the VM was imported under: ")
+	}
+	answers := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(a.in).ReadString('\n')
+		answers <- strings.TrimRight(answer, "\r\n")
+	}()
+	select {
+	case name := <-answers:
+		if name == "" {
+			return "", usagef("--destroy needs the VM's name: type it, or give it with --confirm-name")
+		}
+		return name, nil
+	case <-ctx.Done():
+		return "", errDeclined
+	}
+}
+
+func (a *app) printRetired(r api.Retired) error {
+	if a.json() {
+		return a.printJSON(r)
+	}
+	rows := [][]string{{"Import:", r.ID}, {"Result:", r.Message}, {"Source:", present.Source(r.Source)}, {"Target:", present.Target(r.Target)}}
+	if at := r.Retirement.DestroyedAt; !at.IsZero() {
+		return a.printTable(append(rows, []string{"Destroyed:", api.FormatTime(at.Local())}))
+	}
+	at := r.Retirement.QuarantinedAt.Local()
+	return a.printTable(append(rows, []string{"Quarantined:", api.FormatTime(at)},
+		[]string{"Next:", "vmferry retire " + text.Shell(r.ID) + " --destroy, from " + api.FormatTime(at.Add(api.DefaultHold))}))
+}
