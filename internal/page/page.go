@@ -1,4 +1,4 @@
-// Package page writes the assessment and the plan as HTML pages that need no other file.
+// Package page writes the assessment, the plan and the report as HTML pages that need no other file.
 package page
 
 import (
@@ -16,6 +16,7 @@ import (
 
 	"github.com/vmferry/vmferry/internal/assess"
 	"github.com/vmferry/vmferry/internal/plan"
+	"github.com/vmferry/vmferry/internal/present"
 	"github.com/vmferry/vmferry/internal/text"
 )
 
@@ -37,14 +38,17 @@ var templates = sync.OnceValue(func() *template.Template {
 		"policy": func() string {
 			return "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) + "'"
 		},
-		"plain":   text.Terminal,
-		"lines":   func(s string) string { return text.Terminal(strings.Join(strings.Fields(s), " ")) },
-		"size":    text.MiB,
-		"count":   text.Count,
-		"minutes": text.Minutes,
-		"comma":   func(n int) string { return humanize.Comma(int64(n)) },
-		"when":    func(t time.Time) string { return t.Round(time.Minute).Format(plan.TimeFormat) },
-		"clock":   func(t time.Time) string { return t.Round(time.Minute).Format("Mon 15:04") },
+		"plain":    text.Terminal,
+		"lines":    func(s string) string { return text.Terminal(strings.Join(strings.Fields(s), " ")) },
+		"size":     text.MiB,
+		"count":    text.Count,
+		"minutes":  text.Minutes,
+		"comma":    func(n int) string { return humanize.Comma(int64(n)) },
+		"when":     func(t time.Time) string { return t.Round(time.Minute).Format(plan.TimeFormat) },
+		"stamp":    func(t time.Time) string { return t.UTC().Format(time.DateTime) },
+		"bytes":    present.Bytes,
+		"approval": present.Approval,
+		"clock":    func(t time.Time) string { return t.Round(time.Minute).Format("Mon 15:04") },
 	}).ParseFS(files, "*.html"))
 })
 

@@ -1,0 +1,102 @@
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/record"
+)
+
+// Rows is the report as a table for a spreadsheet, with a heading and one row for each import.
+func (r Report) Rows() [][]string {
+	rows := [][]string{{
+		"id", "wave", "app", "source", "vm", "vmId", "path", "namespace", "target", "engine", "mode", "bytes", "outcome", "errorCode", "error",
+		"approvedBy", "ticket", "approvedAt", "startedAt", "endedAt", "expectedDowntimeSeconds", "downtimeSeconds", "stillDown", "checks",
+		"superseded", "retirement", "leftBehind", "notCarriedOver", "timeline",
+	}}
+	for _, i := range r.Imports {
+		approval, failure := cmp.Or(i.Approval, &api.Approval{}), cmp.Or(i.Error, &api.Error{})
+		var checks, events []string
+		for _, check := range i.Checks {
+			checks = append(checks, check.String())
+		}
+		for _, event := range i.Timeline {
+			events = append(events, strings.TrimSpace(stamp(event.At)+" "+event.What+" "+Attribution(event)))
+		}
+		rows = append(rows, []string{
+			i.ID, i.Wave, i.App, i.Source.VCenter, i.Source.Name, i.Source.ID, i.Source.Path, i.Target.Namespace, i.Target.Name, i.Engine, i.Mode, fmt.Sprint(i.Bytes),
+			string(i.Phase), string(failure.Code), failure.Message, approval.By, approval.Ticket, stamp(approval.GivenAt), stamp(i.StartedAt), stamp(i.EndedAt),
+			seconds(i.ExpectedDowntime), seconds(i.Downtime), fmt.Sprint(i.StillDown()), strings.Join(checks, " | "),
+			fmt.Sprint(i.Superseded), i.Retirement, strings.Join(i.LeftBehind, " | "), strings.Join(i.NotCarriedOver, " | "), strings.Join(events, " | "),
+		})
+	}
+	return rows
+}
+
+func stamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+func seconds(d api.Duration) string {
+	if d == "" {
+		return ""
+	}
+	return fmt.Sprint(int64(d.Value().Seconds()))
+}
+
+func (c Check) String() string {
+	if c.Failure != "" {
+		return fmt.Sprintf("%s %s (%s)", c.Check, c.Result, c.Failure)
+	}
+	return string(c.Check) + " " + c.Result
+}
+
+// Attribution says who was behind an event, and why, in brackets. It is empty if the event does not say.
+func Attribution(e record.Event) string {
+	var parts []string
+	for _, part := range [][2]string{{"by ", e.By}, {"ticket ", e.Ticket}, {"", e.Reason}} {
+		if part[1] != "" {
+			parts = append(parts, part[0]+part[1])
+		}
+	}
+	if parts == nil {
+		return ""
+	}
+	return "(" + strings.Join(parts, ", ") + ")"
+}
+
+// DowntimeText is the real downtime in a word or two.
+func (i Import) DowntimeText() string {
+	if i.StillDown() {
+		return "not ended"
+	}
+	return cmp.Or(string(i.Downtime), "none")
+}
+
+// ChecksText counts the checks that passed.
+func (i Import) ChecksText() string {
+	passed := 0
+	for _, check := range i.Checks {
+		if check.Result == "passed" {
+			passed++
+		}
+	}
+	if i.Checks == nil {
+		return "none"
+	}
+	return fmt.Sprintf("%d of %d", passed, len(i.Checks))
+}
+
+// Approver names who consented. An approval with no name came with the input, or from a signal that gave none.
+func (i Import) Approver() string {
+	if i.Approval == nil {
+		return ""
+	}
+	return cmp.Or(i.Approval.By, "(no name)")
+}

@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/audit"
+	"github.com/vmferry/vmferry/internal/page"
+	"github.com/vmferry/vmferry/internal/present"
+	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/sheet"
+	"github.com/vmferry/vmferry/internal/source"
+	"github.com/vmferry/vmferry/internal/text"
+)
+
+func (a *app) reportCommand() *cobra.Command {
+	var selection audit.Selection
+	cmd := &cobra.Command{
+		Use: "report [ID]", Short: "Show what happened to a VM, a wave or everything", Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeID,
+		Long: `Report outcomes, approvals, timelines, downtime, checks, and what was left behind.
+It reads only the records, so it needs the kubeconfig and not Temporal.
+
+ID is a wave's id, a scheduled wave's name, an import's id, or a VM's name, path
+or id. A VM that was refused or never started has no record, and is not listed.`,
+		Example: `  vmferry report wave-01 -o html > wave-01.html
+  vmferry report web-01
+  vmferry report -o csv > imports.csv`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				if selection.ID = args[0]; selection.ID == "" {
+					return usagef("ID is empty: name a wave, an import or a VM, or leave it out to mean everything")
+				}
+			}
+			return a.withSources(func(store source.Store) error {
+				records, unreadable, err := record.Store(store).All(cmd.Context())
+				if err != nil {
+					return err
+				}
+				report := audit.New(records, selection, time.Now())
+				if len(report.Imports) == 0 && selection.ID != "" {
+					return a.refuse(api.ImportStatus{ID: selection.ID}, errors.Join(append([]error{api.Errorf(api.CodeImportNotFound,
+						"No record in namespace %s belongs to a wave, an import or a VM %q. `vmferry report` lists them all.", store.Namespace, selection.ID)}, unreadable...)...))
+				}
+				for _, fault := range unreadable {
+					report.Notes = append(report.Notes, "A VM may be missing. "+fault.Error())
+				}
+				err = a.writeReport(report)
+				if a.sayNotes(report.Notes); err == nil && unreadable != nil {
+					return errReported
+				}
+				return err
+			})
+		},
+	}
+	a.clusterFlags(cmd)
+	cmd.Flags().StringVar(&selection.Source, "source", "", "only this source, and read ID as a VM of it")
+	a.outputFlag(cmd, "csv", "html")
+	return cmd
+}
+
+func (a *app) writeReport(r audit.Report) error {
+	switch a.output {
+	case "json":
+		return a.printJSON(r)
+	case "csv":
+		_, err := a.out.Write(sheet.CSV(r.Rows()))
+		return err
+	case "html":
+		return page.Report(a.out, r)
+	}
+	if r.Totals.VMs == 1 {
+		return a.printHistory(r.Imports)
+	}
+	rows := [][]string{{"ID", "VM", "WAVE", "APP", "OUTCOME", "APPROVED BY", "TICKET", "EXPECTED", "DOWNTIME", "CHECKS"}}
+	var left []string
+	for _, i := range r.Imports {
+		outcome := string(i.Phase)
+		if i.Error != nil && string(i.Error.Code) != outcome {
+			outcome += " (" + string(i.Error.Code) + ")"
+		}
+		row := []string{i.ID, i.Source.Name, i.Wave, i.App, outcome, i.Approver(), cmp.Or(i.Approval, &api.Approval{}).Ticket, string(i.ExpectedDowntime), i.DowntimeText(), i.ChecksText()}
+		for column := range row {
+			row[column] = cmp.Or(row[column], "-")
+		}
+		rows = append(rows, row)
+		for _, thing := range i.LeftBehind {
+			left = append(left, "  "+i.Source.Name+": "+thing)
+		}
+	}
+	if left != nil {
+		left = append([]string{"", "Left behind:"}, left...)
+	}
+	t := r.Totals
+	return errors.Join(a.printTable(rows), a.printLines(append(left, "", fmt.Sprintf("%s of %s: %d succeeded, %d failed, %d canceled, %d rolled back, %d open. Longest downtime: %s.",
+		text.Count(t.Imports, "import"), text.Count(t.VMs, "VM"), t.Succeeded, t.Failed, t.Canceled, t.RolledBack, t.Open, cmp.Or(t.LongestDowntime, "none")))))
+}
+
+// printHistory shows all that is known of one VM's imports.
+func (a *app) printHistory(imports []audit.Import) error {
+	var rows [][]string
+	add := func(label string, texts ...string) {
+		for _, line := range texts {
+			if line != "" {
+				rows, label = append(rows, []string{label, line}), ""
+			}
+		}
+	}
+	for n, i := range imports {
+		if n > 0 {
+			rows = append(rows, nil)
+		}
+		add("Import:", i.ID)
+		add("Outcome:", string(i.Phase))
+		if i.Error != nil {
+			add("Error:", i.Error.Error())
+		}
+		add("Source:", present.Source(i.Source))
+		add("Target:", present.Target(i.Target))
+		add("Wave:", i.Wave)
+		add("App:", i.App)
+		add("Copy:", fmt.Sprintf("%s, %s, engine %s", present.Bytes(i.Bytes), i.Mode, i.Engine))
+		if i.Approval != nil {
+			add("Approval:", present.Approval(*i.Approval))
+		}
+		add("Expected:", string(i.ExpectedDowntime))
+		add("Downtime:", i.DowntimeText())
+		for _, check := range i.Checks {
+			add("Check:", check.String())
+		}
+		for _, sum := range i.Checksums {
+			add("SHA-256:", sum.SHA256+" "+sum.Disk)
+		}
+		add("Left behind:", i.LeftBehind...)
+		add("Not carried over:", i.NotCarriedOver...)
+		var events []string
+		for _, event := range i.Timeline {
+			events = append(events, strings.TrimSpace(api.FormatTime(event.At)+"  "+event.What+" "+audit.Attribution(event)))
+		}
+		if i.Abridged {
+			events = append(events, "Some events are missing: the record had no room for them.")
+		}
+		add("Timeline:", events...)
+	}
+	return a.printTable(rows)
+}
