@@ -48,7 +48,7 @@ func (a *app) verb(v *verb, use, short string, run func(ctx context.Context, c *
 
 // controlCommands are those that watch and steer.
 func (a *app) controlCommands() []*cobra.Command {
-	return append(a.decisionCommands(), a.statusCommand(), a.waveCommand(), a.reportCommand(), a.retireCommand())
+	return append(a.decisionCommands(), a.statusCommand(), a.waveCommand(), a.reportCommand(), a.gcCommand(), a.retireCommand())
 }
 
 func (a *app) decisionCommands() []*cobra.Command {

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vmferry/vmferry/internal/leftover"
+	"github.com/vmferry/vmferry/internal/source"
+	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/starter"
+)
+
+func (a *app) gcCommand() *cobra.Command {
+	var yes bool
+	var c leftover.Collector
+	cmd := &cobra.Command{
+		Use: "gc", Short: "List, or delete, what imports that have ended left behind", Args: cobra.NoArgs,
+		Long: `Find what carries vmferry's labels and has no living import: Forklift's objects,
+unused Providers, reserved names, slots and retained volumes. Nothing is deleted
+without --yes. Outputs, records and the only copy of any data never are.
+
+A terminated import is left for "vmferry recover", since its source may be off.
+It needs both the kubeconfig and Temporal, and no worker.`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if c.Patience <= 0 {
+				return usagef("--timeout must be positive, as in 5m")
+			}
+			ctx := cmd.Context()
+			return a.withSources(func(store source.Store) error {
+				temporal, namespace, err := dialTemporal(ctx, slog.DiscardHandler)
+				if err != nil {
+					return err
+				}
+				defer temporal.Close()
+				c.Kube, c.Namespace, c.Temporal, c.TemporalNamespace = store.Kube, store.Namespace, starter.New(temporal), namespace
+				found, err := c.Find(ctx)
+				if err != nil {
+					return err
+				}
+				if n := found.Count(leftover.Delete); yes && n > 0 {
+					a.say("Deleting %s.", text.Count(n, "object"))
+					err = c.Remove(ctx, found)
+				}
+				if err = errors.Join(err, a.printFindings(found)); err == nil && found.Count(leftover.Failed) > 0 {
+					return errReported
+				}
+				return err
+			})
+		},
+	}
+	a.clusterFlags(cmd)
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "delete what can be deleted")
+	cmd.Flags().DurationVar(&c.Patience, "timeout", 2*time.Minute, "how long to wait for each import's objects to go")
+	a.outputFlag(cmd)
+	return cmd
+}
+
+func (a *app) printFindings(f *leftover.Findings) error {
+	defer func() {
+		a.sayNotes(f.Notes)
+		for _, id := range f.Recover {
+			a.say("Import %s was terminated, and ITS SOURCE MAY BE OFF. Run `vmferry recover %s`.", id, text.Shell(id))
+		}
+	}()
+	if a.json() {
+		return a.printJSON(f)
+	}
+	if len(f.Items) == 0 {
+		return a.print("Nothing to delete.")
+	}
+	rows := [][]string{{"ACTION", "KIND", "NAME", "IMPORT", "WHY"}}
+	for _, item := range f.Items {
+		rows = append(rows, []string{string(item.Action), item.Kind, path.Join(item.Namespace, item.Name), cmp.Or(item.Import, "-"), item.Reason})
+	}
+	summary := fmt.Sprintf("%d deleted, %d kept.", f.Count(leftover.Deleted), f.Count(leftover.Keep))
+	switch {
+	case f.Count(leftover.Delete) > 0:
+		summary = fmt.Sprintf("%d to delete, %d to keep. Nothing was changed: delete them with --yes.", f.Count(leftover.Delete), f.Count(leftover.Keep))
+	case f.Count(leftover.Failed) > 0:
+		summary += fmt.Sprintf(" %d could not be deleted: check that Forklift, CDI and Cozystack run, and run this again.", f.Count(leftover.Failed))
+	}
+	return errors.Join(a.printTable(rows), a.printLines([]string{"", summary}))
+}

@@ -1,0 +1,80 @@
+package cozystack
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+// Parts lists what every import has made of its target, in all namespaces.
+func (c Cluster) Parts(ctx context.Context) (all []k8sclient.Labelled, err error) {
+	for _, list := range []func(context.Context) ([]k8sclient.Labelled, error){
+		instances.In(c.Kube, "").Labelled, disks.In(c.Kube, "").Labelled, dataVolumes.In(c.Kube, "").Labelled, k8sclient.Claims.In(c.Kube, "").Labelled,
+	} {
+		found, err := list(ctx)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return all, nil
+}
+
+// User names something that has put a half-made target to use, or returns "".
+func (t Target) User(ctx context.Context) (string, error) {
+	all, err := instances.In(t.Kube, t.Namespace).List(ctx, "")
+	if err != nil {
+		return "", err
+	}
+	for _, instance := range all {
+		attaches := slices.ContainsFunc(instance.Spec.Disks, func(d instanceDisk) bool { return slices.Contains(t.Disks, d.Name) })
+		if ours := t.Owner.Owns(instance); ours && instance.Spec.RunStrategy != halted || !ours && attaches {
+			return "VMInstance " + instance.Name, nil
+		}
+	}
+	if running, err := t.Unhalted(ctx); running != "" || err != nil {
+		return "VirtualMachine " + t.renderedName(), err
+	}
+	running, err := pods.In(t.Kube, t.Namespace).List(ctx, "app!=containerized-data-importer")
+	for _, pod := range running {
+		for _, volume := range pod.Spec.Volumes {
+			if claim := volume.PersistentVolumeClaim; claim != nil && slices.Contains(t.Disks, strings.TrimPrefix(claim.ClaimName, diskPrefix)) {
+				return "Pod " + pod.Name, nil
+			}
+		}
+	}
+	return "", err
+}
+
+// Retained is a volume that has outlived its claim.
+type Retained struct {
+	Name, Namespace, Claim string
+	stored                 *corev1.PersistentVolume
+}
+
+// Served reports whether the volume's last claim was one that the handoff of v gave it.
+func (r Retained) Served(v Volume) bool {
+	return r.Name == v.Name && (r.Claim == v.Claim || r.Claim == diskPrefix+v.Disk)
+}
+
+// Retained lists such volumes. One that someone has set aside for a new claim is not among them.
+func (c Cluster) Retained(ctx context.Context) (found []Retained, err error) {
+	volumes, err := k8sclient.Volumes.In(c.Kube, "").List(ctx, "")
+	for _, volume := range volumes {
+		if holder := volume.Spec.ClaimRef; holder != nil && holder.UID != "" && volume.DeletionTimestamp == nil &&
+			volume.Status.Phase == corev1.VolumeReleased && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain {
+			found = append(found, Retained{volume.Name, holder.Namespace, holder.Name, volume})
+		}
+	}
+	return found, err
+}
+
+// DeleteRetained has the provisioner delete a volume, unless it has been given to another claim since it was listed.
+func (c Cluster) DeleteRetained(ctx context.Context, r Retained) error {
+	return Target{Kube: c.Kube}.setReclaimPolicy(ctx, r.stored, corev1.PersistentVolumeReclaimDelete,
+		k8sclient.Edit{Op: "test", Path: "/spec/claimRef/uid", Value: r.stored.Spec.ClaimRef.UID})
+}
