@@ -72,11 +72,20 @@ func (c Client) SharedProviders(ctx context.Context) (found []SharedProvider, er
 	return found, err
 }
 
+// providerUser is what a Plan and a map have in common.
+type providerUser struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Provider providerPair `json:"provider"`
+	} `json:"spec"`
+}
+
 // ProviderUsers returns the Plans and maps that name each provider of the control namespace. They may be anyone's, in any namespace.
 func (c Client) ProviderUsers(ctx context.Context) (map[string][]k8sclient.Labelled, error) {
 	users := map[string][]k8sclient.Labelled{}
-	// A Plan names its providers as a map does.
-	for _, kind := range []k8sclient.Kind[resourceMap]{{APIVersion: apiVersion, Name: plans.Name, Resource: plans.Resource}, networkMaps, storageMaps} {
+	for _, kind := range []k8sclient.Kind[providerUser]{
+		k8sclient.Kind[providerUser](plans), k8sclient.Kind[providerUser](networkMaps), k8sclient.Kind[providerUser](storageMaps),
+	} {
 		list, err := kind.In(c.Kube, "").List(ctx, "")
 		if err != nil {
 			return nil, err

@@ -24,7 +24,7 @@ import (
 
 var (
 	gcImports = flag.Int("gc.imports", 4, "how many imports TestAftercare terminates")
-	gcSeed    = flag.Uint64("gc.seed", 1, "the seed that chooses their steps")
+	gcSeed    = flag.Uint64("gc.seed", 2, "the seed that chooses their steps")
 )
 
 // lastSteps are the steps at which an import is terminated. Each step goes on as its workflow dies.
@@ -114,15 +114,10 @@ func TestAftercare(t *testing.T) {
 	b := newSaboteur(t)
 	must(k8sclient.Secrets.In(b.kube, lab.ControlNamespace).Merge(t.Context(), "source-lab", `{"stringData":{"url":"`+b.vcenterURL+`"}}`))(t)
 	t.Run("retire", func(t *testing.T) {
-		for name, test := range map[string]func(*testing.T){
-			"each write fails " + string(beforeLanding): func(t *testing.T) { b.sweepRetirement(t, beforeLanding) },
-			"each write fails " + string(replyLost):     func(t *testing.T) { b.sweepRetirement(t, replyLost) },
-			"a rollback waits for a destruction":        func(t *testing.T) { b.raceRetirement(t, false) },
-			"a rollback outranks a terminated one":      func(t *testing.T) { b.raceRetirement(t, true) },
-		} {
-			t.Run(name, func(t *testing.T) {
+		for _, when := range []moment{beforeLanding, replyLost} {
+			t.Run("each write fails "+string(when), func(t *testing.T) {
 				t.Parallel()
-				test(t)
+				b.sweepRetirement(t, when)
 			})
 		}
 	})

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -131,6 +132,7 @@ func TestADestroyedSourceStaysImportedAndItsAppCannotGoBack(t *testing.T) {
 }
 
 // sweepRetirement fails every write of a retirement, of the rollback that undoes it, and of a destruction, at one moment.
+// The rollback races the destruction, which is terminated the first time and wins the second.
 func (b *saboteur) sweepRetirement(t *testing.T, when moment) {
 	doomed := []string{
 		"BeginRetirement: PUT configmaps #1", "QuarantineSource: PUT configmaps #1", "QuarantineSource: vCenter ReconfigVM_Task #1", "EndRetirement: PUT configmaps #1",
@@ -142,39 +144,31 @@ func (b *saboteur) sweepRetirement(t *testing.T, when moment) {
 		beforeLanding: {"QuarantineSource: PUT configmaps #3", "DestroySource: PUT configmaps #4"},
 		replyLost:     {"QuarantineSource: PUT configmaps #2", "DestroySource: PUT configmaps #3"},
 	}[when]...)
-	var struck []string
-	imported := func() (*subject, *script) {
-		s := b.subject(t, estate.VM{})
-		s.ok(s.auto()...)
-		sc := &script{subject: s, doomed: doomed, moment: when}
-		b.scripts.Store(s.vm.ID, sc)
-		return s, sc
-	}
-	s, sc := imported()
-	before := s.looks()
-	s.ok("retire", s.id)
-	s.assertQuarantined(before)
-	s.ok("rollback", s.id, "--yes")
+	s, sc := b.raceDestruction(t, doomed, when, func(s *subject) {
+		require.NoError(t, b.temporal.TerminateWorkflow(t.Context(), api.SequelID(api.WorkflowRetire, s.id), "", "test"))
+		s.await(api.PhaseRolledBack)
+	})
 	s.assertRolledBack()
-	assert.Equal(t, before, s.looks())
-	struck = append(struck, sc.struck...)
+	assert.Equal(t, looks{s.vm.Name, "", map[string]bool{s.adapters()[0].(types.BaseVirtualEthernetCard).GetVirtualEthernetCard().MacAddress: true}}, s.looks())
 
-	s, sc = imported()
-	s.ok(s.destroyArgs()...)
-	assert.False(t, s.exists())
-	assert.Equal(t, 1, s.record().count("source destroyed"))
-	s.fails(api.CodeSourceDestroyed, "rollback", s.id, "--yes")
-	assert.True(t, s.targetRuns())
-	assert.Subset(t, append(struck, sc.struck...), doomed)
+	lost, other := b.raceDestruction(t, doomed, when, func(*subject) {})
+	assert.Equal(t, api.CodeSourceDestroyed, lost.finish(must(b.starter.Find(t.Context(), api.SequelID(api.WorkflowRollback, lost.id)))(t)).Error.Code)
+	assert.False(t, lost.exists())
+	assert.True(t, lost.targetRuns())
+	assert.Equal(t, 1, lost.record().count("source destroyed"))
+	assert.True(t, s.exists(), "the terminated destruction went on, and must have been refused")
+	assert.Subset(t, slices.Concat(sc.struck, other.struck), doomed)
 }
 
-// raceRetirement starts a rollback when a destruction is about to happen, and then terminates that or lets it go on.
-func (b *saboteur) raceRetirement(t *testing.T, terminate bool) {
+// raceDestruction holds a destruction back until a rollback has begun, and meanwhile has returned.
+func (b *saboteur) raceDestruction(t *testing.T, doomed []string, when moment, meanwhile func(*subject)) (*subject, *script) {
 	s := b.subject(t, estate.VM{})
-	s.ok(s.auto()...)
-	before, reached, proceed := s.looks(), make(chan struct{}), make(chan struct{})
-	reopening := make(chan struct{})
-	b.scripts.Store(s.vm.ID, &script{subject: s, atStep: func(step string) {
+	in := s.input()
+	in.Cutover = api.CutoverAuto
+	s.launch(s.id, in)
+	s.finish(s.run())
+	before, reached, reopening, proceed := s.looks(), make(chan struct{}), make(chan struct{}), make(chan struct{})
+	sc := &script{subject: s, doomed: doomed, moment: when, atStep: func(step string) {
 		switch step {
 		case "DestroySource #1":
 			close(reached)
@@ -182,23 +176,23 @@ func (b *saboteur) raceRetirement(t *testing.T, terminate bool) {
 		case "Reopen #1":
 			close(reopening)
 		}
-	}})
+	}}
+	b.scripts.Store(s.vm.ID, sc)
+	ended := make(chan error, 1)
 	go func() {
-		// Its outcome is read from vCenter and the record.
-		_, _ = b.starter.Retire(t.Context(), api.RetireInput{ImportRef: api.ImportRef{ID: s.id}, Destroy: true, ConfirmName: s.vm.Name, Hold: "0s"})
+		_, err := b.starter.Retire(t.Context(), api.RetireInput{ImportRef: api.ImportRef{ID: s.id}, Destroy: true, ConfirmName: s.vm.Name, Hold: "0s"})
+		ended <- err
 	}()
-	<-reached
-	rollback := must(b.starter.Rollback(t.Context(), api.ImportRef{ID: s.id}))(t)
-	<-reopening
-	if !terminate {
-		close(proceed)
-		assert.Equal(t, api.CodeSourceDestroyed, s.finish(rollback).Error.Code)
-		assert.True(t, s.targetRuns())
-		return
+	select {
+	case <-reached:
+	case err := <-ended:
+		require.FailNow(t, "the retirement ended early", err)
 	}
-	require.NoError(t, b.temporal.TerminateWorkflow(t.Context(), api.SequelID(api.WorkflowRetire, s.id), "", "test"))
-	assert.Equal(t, api.PhaseRolledBack, s.finish(rollback).Phase)
+	s.assertQuarantined(before)
+	must(b.starter.Rollback(t.Context(), api.ImportRef{ID: s.id}))(t)
+	<-reopening
+	meanwhile(s)
 	close(proceed)
-	s.assertRolledBack()
-	assert.Equal(t, before, s.looks())
+	<-ended
+	return s, sc
 }
