@@ -27,7 +27,7 @@ func (l *Lab) installAccount(ctx context.Context) error {
 	if err := os.WriteFile(l.Path("access.yaml"), []byte(strings.ReplaceAll(string(manifests), "\nmetadata:\n", adoptable)), 0o600); err != nil {
 		return err
 	}
-	if _, err := l.Kubectl(ctx, "create", "--validate=false", "-f", l.Path("access.yaml")); err != nil {
+	if _, err := l.Kubectl(ctx, "apply", "--server-side", "--field-manager=helm", "--validate=false", "-f", l.Path("access.yaml")); err != nil {
 		return err
 	}
 	l.WorkerConfig = rest.AnonymousClientConfig(l.Config)
