@@ -47,7 +47,7 @@ It needs both the kubeconfig and Temporal, and no worker.`,
 					a.say("Deleting %s.", text.Count(n, "object"))
 					err = c.Remove(ctx, found)
 				}
-				if err = errors.Join(err, a.printFindings(found)); err == nil && found.Count(leftover.Failed) > 0 {
+				if err = errors.Join(err, a.printLeftovers(found)); err == nil && found.Count(leftover.Failed) > 0 {
 					return errReported
 				}
 				return err
@@ -61,7 +61,7 @@ It needs both the kubeconfig and Temporal, and no worker.`,
 	return cmd
 }
 
-func (a *app) printFindings(f *leftover.Findings) error {
+func (a *app) printLeftovers(f *leftover.Findings) error {
 	defer func() {
 		a.sayNotes(f.Notes)
 		for _, id := range f.Recover {

@@ -111,7 +111,9 @@ func (w *world) receiver(t *testing.T, dead bool) *receiver {
 		ObjectMeta: metav1.ObjectMeta{Name: "webhook-" + r.name, Labels: map[string]string{"vmferry.io/webhook": r.name}}, StringData: map[string]string{"url": server.URL, "secret": password},
 	}))(t)
 	// Retries must end before the port is free for another test's server.
-	t.Cleanup(func() { assert.NoError(t, secrets.Delete(context.Background(), secret, metav1.DeletePropagationBackground)) })
+	t.Cleanup(func() {
+		assert.NoError(t, secrets.Delete(context.Background(), secret, metav1.DeletePropagationBackground))
+	})
 	return r
 }
 
