@@ -37,5 +37,9 @@ Try next:
   vmferry status db --watch
   vmferry rollback db
 
+Then a wave, as in docs/waves.md:
+
+  vmferry wave start examples/wave.yaml --detach
+
 Stop it with: make demo-stop
 EOF
