@@ -34,8 +34,8 @@ test-forklift: servers ## against a real controller: FORKLIFT_CONTROLLER=PATH FO
 chaos: servers ## 50 imports while workers and servers are killed: [SEED=N]
 	$(E2E) -run '^TestChaos$$' -v -chaos.imports=50 -chaos.seed=$(or $(SEED),1)
 
-bench: ## the direct engine against download, convert and upload; needs qemu-img and 12 GiB in TMPDIR
-	$(GO) test ./internal/pump -run '^$$' -bench . -benchtime 1x -timeout 30m
+bench: servers ## the table of docs/performance.md; needs Linux, qemu-img and 12 GiB in TMPDIR: [ROWS=downtime,direct]
+	@$(GO) run ./test/bench -rows '$(ROWS)' -out bin/bench.json
 
 lint: ## gofmt, go build, golangci-lint and workflowcheck
 	@scripts/lint.sh

@@ -47,6 +47,8 @@ type Options struct {
 	NoWorker bool
 	// ForkliftCRDs is a folder of Forklift's own CRDs. With ForkliftController, that program replaces the stand-in.
 	ForkliftCRDs, ForkliftController string
+	// OutsideTemporal is the address of a Temporal to use in place of the lab's own. Its namespace "default" must exist.
+	OutsideTemporal string
 }
 
 // Lab is a running stack.
@@ -149,6 +151,9 @@ func (l *Lab) serveAs(identity *pki.Pair, handler http.Handler) (*net.TCPAddr, e
 }
 
 func (l *Lab) startTemporal(ctx context.Context) error {
+	if l.TemporalAddress = l.OutsideTemporal; l.OutsideTemporal != "" {
+		return nil
+	}
 	ports, err := process.FreePorts(2)
 	if err != nil {
 		return err

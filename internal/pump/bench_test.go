@@ -148,7 +148,7 @@ func BenchmarkAgainstDownloadConvertUpload(b *testing.B) {
 	}
 	b.ReportMetric(stagedTime/float64(b.N), "staged-s")
 	b.ReportMetric(streamedTime/float64(b.N), "direct-s")
-	b.ReportMetric(streamedTime/stagedTime, "direct/staged")
+	b.ReportMetric(streamedTime/stagedTime, "direct")
 	b.ReportMetric(memory, "peak-MiB")
 }
 

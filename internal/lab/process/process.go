@@ -91,6 +91,13 @@ func (p *Process) Exited() <-chan struct{} {
 	return p.exited
 }
 
+// PID is the id of the program that was last started.
+func (p *Process) PID() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.cmd.Process.Pid
+}
+
 // Stop asks the program to end, and kills it if it does not.
 func (p *Process) Stop() { p.StopWithin(stopTimeout) }
 

@@ -25,6 +25,7 @@ func (v *VCenter) intercept(ctx *simulator.Context, method *simulator.Method) (m
 	if ctx.Session == nil {
 		return nil, nil
 	}
+	v.note(func() { v.calls[ctx.Session.UserAgent]++ })
 	switch vm := v.VM(method.This.Value); {
 	case method.Name == "HasPrivilegeOnEntity":
 		return v.authorize(method), nil
@@ -69,7 +70,9 @@ func (v *VCenter) shutDown(method *simulator.Method, vm *VM) (mo.Reference, type
 	case takes == 0:
 		return nil, nil
 	}
+	asked := time.Now()
 	time.AfterFunc(takes, func() {
+		defer v.note(func() { v.shutdowns[vm.ID] = Shutdown{asked, time.Now()} })
 		// It fails if the VM is off by then, or the lab is.
 		_, _ = v.Task(context.Background(), func() (*object.Task, error) { return v.Object(vm.ID).PowerOff(context.Background()) })
 	})

@@ -42,6 +42,7 @@ type VCenter struct {
 	// HostAddress is where every ESXi host serves its exports.
 	HostAddress string
 
+	meter
 	options        Options
 	model          *simulator.Model
 	server         *simulator.Server

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/lab/control"
+	"github.com/vmferry/vmferry/internal/lab/estate"
+)
+
+var (
+	sizingVMs     = flag.Int("sizing.vms", 500, "the size of BenchmarkSizing's estate")
+	sizingWorkers = flag.Int("sizing.workers", 2, "the number of its workers")
+)
+
+// moveEstate imports every VM cold, and returns what the workers took. Nine tenths go in waves, which all run at once
+// and share 16 imports in flight. The rest go as single imports by name, four at a time.
+func moveEstate(b *testing.B, program string, count, workers int) usage {
+	w := up(b, program, estate.Estate{VMs: fleet(count, 1)})
+	defer w.close()
+	for range workers - 1 {
+		w.addWorker()
+	}
+	singles, inWaves := w.Estate.VMs[:count/10], w.Estate.VMs[count/10:]
+	waves := (len(inWaves) + api.MaxWaveVMs - 1) / api.MaxWaveVMs
+	before, began := w.usage(), time.Now()
+	var names []string
+	for vms := range slices.Chunk(inWaves, (len(inWaves)+waves-1)/waves) {
+		name := fmt.Sprint("wave-", len(names)+1)
+		doc := wave(name, w.addTenant("tenant-"+name), vms)
+		doc.Cutover, doc.MaxConcurrent = api.CutoverAuto, max(1, 16/waves)
+		must(w.starter.StartWave(b.Context(), name, doc))(b)
+		names = append(names, name)
+	}
+	var group errgroup.Group
+	group.SetLimit(4)
+	for _, vm := range singles {
+		group.Go(func() error {
+			in := input(vm.Name)
+			in.Cutover = api.CutoverAuto
+			if _, err := w.starter.Import(b.Context(), vm.Name, in); err != nil {
+				return err
+			}
+			return w.succeeds(vm.Name)
+		})
+	}
+	require.NoError(b, group.Wait())
+	for _, name := range names {
+		require.NoError(b, w.succeeds(name))
+	}
+	used := w.usage().since(before)
+	require.Len(b, must(control.VMIs.In(w.Cluster.Kube, "").List(b.Context(), ""))(b), count, "running targets")
+	apiServer, _ := w.taken(w.APIServer)
+	b.Logf("%d VMs in %.0f s; for each, %s of the workers' CPU and %s of the API server's, %.1f requests to that and %.1f to vCenter; %d events in the first wave",
+		count, time.Since(began).Seconds(), used.cpu/time.Duration(count), apiServer/time.Duration(count), used.kubernetes/float64(count), used.vcenter/float64(count), w.events(names[0]))
+	return used
+}
+
+func BenchmarkScale(b *testing.B) {
+	const few, many = 200, 2000
+	program := build(b)
+	small, large := moveEstate(b, program, few, 1), moveEstate(b, program, many, 1)
+	smallCPU, largeCPU := small.cpu.Seconds()*1000/few, large.cpu.Seconds()*1000/many
+	b.ReportMetric(largeCPU/smallCPU, "scale-cpu")
+	b.ReportMetric(smallCPU, "small-cpu-ms/VM")
+	b.ReportMetric(largeCPU, "large-cpu-ms/VM")
+	b.ReportMetric(large.requests()/many/(small.requests()/few), "scale-requests")
+	b.ReportMetric(small.requests()/few, "small-requests/VM")
+	b.ReportMetric(large.requests()/many, "large-requests/VM")
+	b.ReportMetric(large.peakMiB, "worker-mib")
+	b.ReportMetric(small.peakMiB, "small-mib")
+}
+
+// BenchmarkSizing is one such run, for trying other numbers of workers or, with -temporal, another database.
+func BenchmarkSizing(b *testing.B) {
+	used := moveEstate(b, build(b), *sizingVMs, *sizingWorkers)
+	b.ReportMetric(used.cpu.Seconds()*1000/float64(*sizingVMs), "cpu-ms/VM")
+	b.ReportMetric(used.peakMiB, "worker-mib")
+}
