@@ -55,6 +55,12 @@ func (j *job) turnApp(ctx context.Context, name string, who api.Decision) error 
 		} else if rec.Holder != nil && !abandoned {
 			open = rec.ID
 		}
+		// Its own rollback would be refused, with the other members halted already.
+		if busy, err := j.retiringNow(ctx, rec); err != nil {
+			return err
+		} else if busy {
+			return api.Errorf(api.CodeImportInProgress, "Workflow %s is retiring the source of %s. Let it end or terminate it, and try again.", text.Shell(rec.Retiring.WorkflowID), rec.VM.Name)
+		}
 		err := j.about(rec).confirmSource(ctx)
 		if refusal, ok := errors.AsType[*api.Error](err); ok {
 			return api.Errorf(refusal.Code, "The app cannot go back, because of %s. %s", rec.VM.Name, refusal.Message)

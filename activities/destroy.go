@@ -7,9 +7,11 @@ import (
 	"time"
 
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/cozystack"
 	"github.com/vmferry/vmferry/internal/machine"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/vsphere"
 )
 
 // DestroySource deletes a quarantined source and its disks.
@@ -110,7 +112,7 @@ func (j *job) markApp(ctx context.Context, doomed bool) error {
 	return err
 }
 
-func (j *job) checkDestroyable(ctx context.Context, vm machine.VM, in api.RetireInput) error {
+func (j *job) checkDestroyable(ctx context.Context, vcenter *vsphere.VCenter, vm machine.VM, in api.RetireInput) error {
 	hold, id := in.HoldingPeriod(), text.Shell(j.rec.ID)
 	switch r := j.rec.Retirement; {
 	case hold == 0:
@@ -122,6 +124,14 @@ func (j *job) checkDestroyable(ctx context.Context, vm machine.VM, in api.Retire
 	if !machine.SameDisks(vm, j.rec.VM) || slices.ContainsFunc(vm.Disks, func(d machine.Disk) bool { return d.Shared || d.RDM }) {
 		return api.Errorf(api.CodeSourceChanged, "The source's disks are no longer the ones that were copied, or are shared, and destroying it would delete them. Look at %s in vCenter.", vm.ID)
 	}
+	if !in.DiscardChanges {
+		if ran, err := vcenter.StartedSince(ctx, vm.ID, j.rec.CommittedAt); err != nil {
+			return err
+		} else if ran {
+			return api.Errorf(api.CodeSourceChanged,
+				"The source has been powered on since the cutover, so it may hold data that the target lacks. If you need none of that, add --discard-changes (discardChanges).")
+		}
+	}
 	ailment, err := j.targetAilment(ctx)
 	if err == nil && ailment != "" {
 		return api.Errorf(api.CodeTargetUnhealthy, "The source was not destroyed, because VMInstance %s/%s is not healthy: %s. Repair or start it first.", j.rec.Target.Namespace, j.rec.Target.Name, ailment)
@@ -131,8 +141,12 @@ func (j *job) checkDestroyable(ctx context.Context, vm machine.VM, in api.Retire
 
 // targetAilment is empty if the target is whole, runs, and passes the import's checks now.
 func (j *job) targetAilment(ctx context.Context) (string, error) {
-	if missing, err := j.target().Missing(ctx); missing != "" || err != nil {
-		return missing + " has been deleted or replaced", err
+	var copied []cozystack.Volume
+	for _, volume := range j.rec.Volumes {
+		copied = append(copied, cozystack.Volume(volume))
+	}
+	if missing, err := j.target().Missing(ctx, copied); missing != "" || err != nil {
+		return missing + " has been deleted, detached or replaced", err
 	}
 	if _, started, err := j.target().Started(ctx); !started || err != nil {
 		return "it is halted", err

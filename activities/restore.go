@@ -110,7 +110,7 @@ func (a *Activities) HaltTarget(ctx context.Context, ref Ref) error {
 		if j.rec.Active == api.SideSource {
 			return nil
 		}
-		// While the target still serves, a quarantine that will not lift costs no downtime.
+		// While the target still serves, a quarantine that will not lift costs this VM no downtime.
 		if err := j.liftQuarantine(ctx); err != nil {
 			return err
 		}

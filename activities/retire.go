@@ -154,7 +154,7 @@ func (j *job) checkRetirable(ctx context.Context, vcenter *vsphere.VCenter, in a
 		return api.Errorf(api.CodeSourceChanged, "The source is not off, so BOTH COPIES MAY BE RUNNING. Shut it down to keep the target, or use rollback to keep the source.")
 	}
 	if in.Destroy {
-		if err := j.checkDestroyable(ctx, vm, in); err != nil {
+		if err := j.checkDestroyable(ctx, vcenter, vm, in); err != nil {
 			return err
 		}
 	}

@@ -19,6 +19,8 @@ type RetireInput struct {
 	ConfirmName string `json:"confirmName,omitempty"`
 	// Hold replaces DefaultHold. With "0s" the source need not have been in quarantine.
 	Hold Duration `json:"hold,omitempty"`
+	// DiscardChanges destroys a source even though it has been powered on since the cutover.
+	DiscardChanges bool `json:"discardChanges,omitempty"`
 }
 
 // Validate reports every problem that can be seen without a server.
@@ -33,8 +35,8 @@ func (in RetireInput) Validate() *Error {
 	switch {
 	case in.Destroy && in.ConfirmName == "":
 		problems = append(problems, errors.New("destroy needs the VM's name in --confirm-name (confirmName)"))
-	case !in.Destroy && (in.ConfirmName != "" || in.Hold != ""):
-		problems = append(problems, errors.New("--confirm-name (confirmName) and --hold (hold) go only with destroy"))
+	case !in.Destroy && (in.ConfirmName != "" || in.Hold != "" || in.DiscardChanges):
+		problems = append(problems, errors.New("--confirm-name (confirmName), --hold (hold) and --discard-changes (discardChanges) go only with destroy"))
 	}
 	return joinProblems(problems)
 }

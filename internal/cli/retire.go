@@ -53,6 +53,7 @@ quarantine for the holding period, and the VM's name. Both are safe to repeat.`
 	flags := cmd.Flags()
 	flags.StringVar(&v.source, "source", "", "read ID as a VM of this source")
 	flags.BoolVar(&in.Destroy, "destroy", false, "delete the source and its disks")
+	flags.BoolVar(&in.DiscardChanges, "discard-changes", false, "destroy a source even though it has been powered on since the cutover")
 	flags.StringVar(&in.ConfirmName, "confirm-name", "", "the `name` that the VM was imported under, instead of typing it; --yes does not replace it")
 	flags.StringVar((*string)(&in.Hold), "hold", "", fmt.Sprintf("the `duration` of quarantine that --destroy needs; 0s for none (default %s)", text.Minutes(api.DefaultHold)))
 	return cmd

@@ -11,6 +11,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/yaml"
 
 	"github.com/vmferry/vmferry/deploy"
@@ -43,9 +44,10 @@ func (c *cluster) whoAmI(ctx context.Context) (string, error) {
 // checkPermissions asks about the chart's account where there is one, because an administrator's own rights say nothing of the worker's.
 func (c *cluster) checkPermissions(ctx context.Context, n *notes) {
 	charts, user := "system:serviceaccount:"+c.Namespace+":"+deploy.Account, c.user
-	if !strings.HasPrefix(user, "system:serviceaccount:") {
+	if user != charts {
+		// A worker that runs under another account may not look.
 		account, err := accounts.In(c.kube, c.Namespace).Get(ctx, deploy.Account)
-		if n.fault("permissions", Failure, err, "") {
+		if !apierrors.IsForbidden(err) && n.fault("permissions", Failure, err, "") {
 			return
 		}
 		if account != nil {

@@ -35,9 +35,11 @@ func (d Doctor) checkTemporal(ctx context.Context, n *notes) {
 		n.add("pollers", OK, "%d workers poll.", workers)
 	}
 
-	if _, err := visibility.CountOpen(ctx, temporal, api.PhaseNeedsAttention); err != nil {
+	if unindexed, err := visibility.CountOpen(ctx, temporal, visibility.Unindexed); err != nil {
 		n.add("search-attributes", Warning, "Imports cannot be counted by phase, so the alert for NeedsAttention cannot fire (%v). Register %s, %s, %s and %s as keywords, and restart the workers.",
 			err, api.AttributePhase, api.AttributeSource, api.AttributeNamespace, api.AttributeWave)
+	} else if unindexed > 0 {
+		n.add("search-attributes", Warning, "%d open imports publish no phase, so no alert fires if they need attention. Their worker started without the search attributes: restart it, and watch those with `vmferry status`.", unindexed)
 	} else {
 		n.add("search-attributes", OK, "Imports can be counted by phase.")
 	}

@@ -66,10 +66,7 @@ func (c Collector) Find(ctx context.Context) (*Findings, error) {
 			return err
 		}},
 		{l.reservations, func(key k8sclient.Owner, o owner, objects []k8sclient.Labelled) error {
-			f.remove(objects, o.ID, o.reason(), func(ctx context.Context) (string, error) {
-				return "", c.records().Release(ctx, &record.Record{Key: string(key)})
-			})
-			return nil
+			return c.judgeReservations(ctx, f, key, o, objects)
 		}},
 		{l.parts, func(key k8sclient.Owner, o owner, objects []k8sclient.Labelled) error {
 			return c.judgeTarget(ctx, f, key, o, objects)
@@ -113,6 +110,19 @@ func (c Collector) judgeAttempts(ctx context.Context, f *Findings, key k8sclient
 	}
 	f.remove(objects, o.ID, o.reason(), func(ctx context.Context) (string, error) { return c.forklift().Abandon(ctx, key) })
 	return true, nil
+}
+
+// judgeReservations names an import that has lost its record, since its reservation is the last thing that does.
+func (c Collector) judgeReservations(ctx context.Context, f *Findings, key k8sclient.Owner, o owner, objects []k8sclient.Labelled) (err error) {
+	if o.standing == unknown {
+		if o.ID, err = c.records().Reserver(ctx, objects[0].Name); o.ID != "" {
+			f.Notes = append(f.Notes, "Import "+o.ID+" has no record and no workflow, and ITS SOURCE MAY BE OFF. Look in vCenter.")
+		}
+	}
+	f.remove(objects, o.ID, o.reason(), func(ctx context.Context) (string, error) {
+		return "", c.records().Release(ctx, &record.Record{Key: string(key)})
+	})
+	return err
 }
 
 // judgeTarget removes only what a step that was cut short made after its import had been undone.

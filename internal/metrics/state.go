@@ -30,7 +30,7 @@ const (
 var (
 	openPhases = []api.Phase{
 		api.PhasePreflight, api.PhasePreparing, api.PhasePrecopying, api.PhaseAwaitingCutover, api.PhaseCopying,
-		api.PhaseHandingOff, api.PhaseStarting, api.PhaseVerifying, api.PhaseRestoring, api.PhaseNeedsAttention,
+		api.PhaseHandingOff, api.PhaseStarting, api.PhaseVerifying, api.PhaseRestoring, api.PhaseNeedsAttention, visibility.Unindexed,
 	}
 	outcomes        = []api.Phase{api.PhaseSucceeded, api.PhaseFailed, api.PhaseCanceled, api.PhaseRolledBack}
 	downtimeBuckets = []float64{15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 14400, 28800}

@@ -138,6 +138,9 @@ func (r *Record) outages() (all []Outage) {
 			stopped = true
 		case open != nil && what == SourceRestored && !stopped:
 			open = nil // the guest never stopped
+		case open != nil && what == Ended+string(api.PhaseSucceeded):
+			// The target was left halted, and who started it when is not known.
+			all, open = append(all, *open), nil
 		case open != nil && (what == TargetVerified || what == Accepted || what == SourceRestored):
 			open.To = event.At
 			all, open = append(all, *open), nil

@@ -37,6 +37,7 @@ func TestOutages(t *testing.T) {
 		"one stopped by hand":           {lived(true, BeganOff, TargetVerified), "0-1"},
 		"a rollback before verifying":   {lived(true, ShutdownRequested, SourceOff, RollbackRequested, SourceRestored), "0-3"},
 		"a rollback after it":           {lived(true, ShutdownRequested, SourceOff, TargetVerified, RollbackRequested, SourceRestored, SourceRestored), "0-2 3-4"},
+		"a halted target, rolled back":  {lived(true, ShutdownRequested, SourceOff, "ended Succeeded", SourceRestored), "0-"},
 		"a terminated import":           {lived(true, "started", ShutdownRequested, SourceOff), "1-"},
 	} {
 		var spans []string

@@ -45,6 +45,15 @@ func (s Store) Reserve(ctx context.Context, r *Record) error {
 	return err
 }
 
+// Reserver returns the id of the import that holds a reservation, or "".
+func (s Store) Reserver(ctx context.Context, reservation string) (string, error) {
+	lease, err := leases.In(s.Kube, s.Namespace).Get(ctx, reservation)
+	if lease == nil || lease.Spec.HolderIdentity == nil {
+		return "", err
+	}
+	return *lease.Spec.HolderIdentity, nil
+}
+
 // Release frees the target's name.
 func (s Store) Release(ctx context.Context, r *Record) error {
 	_, err := leases.In(s.Kube, s.Namespace).DeleteAll(ctx, k8sclient.Owner(r.Key).Selector())

@@ -46,11 +46,18 @@ func Queues(ctx context.Context, temporal client.Client) ([]Queue, error) {
 	return queues, nil
 }
 
+// Unindexed stands for the phase of an import that publishes none, because the worker that began it had no search attributes.
+const Unindexed api.Phase = "Unknown"
+
 // CountOpen counts the open imports, uploads, rollbacks and recoveries in a phase. It needs the search attributes.
 func CountOpen(ctx context.Context, temporal client.Client, phase api.Phase) (int64, error) {
-	counted, err := temporal.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Query: fmt.Sprintf(
-		`ExecutionStatus = "Running" AND WorkflowType IN (%q, %q, %q, %q) AND %s = %q`,
-		api.WorkflowImportVM, api.WorkflowUpload, api.WorkflowRollback, api.WorkflowRecover, api.AttributePhase, phase)})
+	query := fmt.Sprintf(`WorkflowType IN (%q, %q, %q, %q) AND %s = %q`,
+		api.WorkflowImportVM, api.WorkflowUpload, api.WorkflowRollback, api.WorkflowRecover, api.AttributePhase, phase)
+	if phase == Unindexed {
+		// One that has just started has had no time to.
+		query = fmt.Sprintf(`WorkflowType = %q AND %s IS NULL AND StartTime < %q`, api.WorkflowImportVM, api.AttributePhase, time.Now().Add(-time.Minute).UTC().Format(time.RFC3339))
+	}
+	counted, err := temporal.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Query: `ExecutionStatus = "Running" AND ` + query})
 	if err != nil {
 		return 0, fmt.Errorf("count the imports in phase %s: %w", phase, err)
 	}

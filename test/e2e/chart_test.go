@@ -182,6 +182,8 @@ func testAccount(t *testing.T, w *world) {
 	require.ErrorContains(t, err, "creates no VirtualMachine")
 	theirs := must(kind("v1", "ConfigMap").In(w.kube, lab.Tenant).Create(t.Context(), named))(t)
 	require.ErrorContains(t, kind("v1", "ConfigMap").In(worker, lab.Tenant).Delete(t.Context(), theirs, metav1.DeletePropagationBackground), "that Forklift made")
+	record := must(kind("v1", "ConfigMap").In(w.kube, lab.ControlNamespace).Create(t.Context(), named))(t)
+	require.Error(t, kind("v1", "ConfigMap").In(worker, lab.ControlNamespace).Delete(t.Context(), record, metav1.DeletePropagationBackground), "it deletes no record")
 	// Forklift's webhooks, which the lab lacks, ask these two questions (pkg/forklift-api/webhooks).
 	must(w.Kubectl(t.Context(), "auth", "can-i", "create", "virtualmachines.kubevirt.io", "-n", lab.Tenant, "--kubeconfig", w.WorkerKubeconfig()))(t)
 	must(w.Kubectl(t.Context(), "auth", "can-i", "get", "providers.forklift.konveyor.io", "-n", lab.ControlNamespace, "--kubeconfig", w.WorkerKubeconfig()))(t)

@@ -37,8 +37,8 @@ var lastSteps = map[string][]string{
 var providers = kind(plans.APIVersion, "Provider")
 
 type collected struct {
-	Items   []struct{ Kind, Namespace, Name, Import, Action, Reason string }
-	Recover []string
+	Items          []struct{ Kind, Namespace, Name, Import, Action, Reason string }
+	Recover, Notes []string
 }
 
 func (c collected) with(action string) (found []string) {
@@ -122,6 +122,7 @@ func TestAftercare(t *testing.T) {
 		}
 	})
 	t.Run("recover and gc leave nothing of ours and take nothing else", b.collect)
+	t.Run("gc keeps the only copy", b.keepOnlyCopies)
 }
 
 func (b *saboteur) collect(t *testing.T) {
@@ -178,6 +179,7 @@ func (b *saboteur) collect(t *testing.T) {
 	assert.Subset(t, b.everything(t), listed.with("keep"))
 	assert.Subset(t, b.everything(t), []string{stray, partial}, "a listing deletes nothing")
 	swept := b.gc(t, "--yes")
+	assert.Contains(t, fmt.Sprint(swept.Notes), orphan.id+" has no record and no workflow, and ITS SOURCE MAY BE OFF")
 	assert.Subset(t, swept.with("deleted"), listed.with("delete"))
 	assert.Subset(t, swept.with("keep"), []string{foreign, unproven})
 	assert.NotContains(t, fmt.Sprint(swept.Items), "Provider", "an import that waits needs them")
@@ -209,4 +211,31 @@ func (b *saboteur) collect(t *testing.T) {
 	assert.NotContains(t, after, partial)
 	assert.Subset(t, after, slices.DeleteFunc(before, func(name string) bool { return !strings.HasPrefix(name, "ConfigMap/vmferry/") }), "records stay")
 	assert.Empty(t, b.gc(t).with("delete"))
+}
+
+// keepOnlyCopies sets up leftovers that gc would delete if it did not ask what they hold.
+func (b *saboteur) keepOnlyCopies(t *testing.T) {
+	copied, terminated := b.terminatedAt(t, "cold", "WaitForCopy")
+	inUse, moved := b.subject(t, estate.VM{}), b.subject(t, estate.VM{})
+	moved.ok(moved.auto("--storage-class", "kept", "--detach")...)
+	inUse.start("--engine", "direct")
+	inUse.ok("cancel", inUse.id)
+	disk := inUse.vm.Name + "-disk-0"
+	inUse.apply(fmt.Sprintf(`{apiVersion: apps.cozystack.io/v1alpha1, kind: VMDisk, metadata: {name: %s, labels: {vmferry.io/import: %q}}, spec: {storage: 1Mi}}`, disk, inUse.record().Key))
+	inUse.apply(`{apiVersion: apps.cozystack.io/v1alpha1, kind: VMInstance, metadata: {name: theirs}, spec: {runStrategy: Halted, disks: [{name: ` + disk + `}]}}`)
+
+	moved.await(api.PhaseSucceeded)
+	volume := moved.record().Volumes[0].Volume
+	must(b.Kubectl(t.Context(), "delete", "vminstances,vmdisks", "--all", "-n", moved.tenant))(t)
+	must(b.Kubectl(t.Context(), "wait", "pv/"+volume, "--for=jsonpath={.status.phase}=Released", "--timeout", patience.String()))(t)
+
+	<-terminated
+	plan := "vmferry-" + copied.record().Key + "-1"
+	must(b.Kubectl(t.Context(), "wait", "-n", lab.ControlNamespace, "migration/"+copied.owned(migrations)[0].Name, "--for=condition=Succeeded", "--timeout", patience.String()))(t)
+	require.NoError(t, control.ConfigMaps.In(b.kube, lab.ControlNamespace).Delete(t.Context(), copied.storedRecord(), metav1.DeletePropagationBackground))
+
+	precious := []string{"VMDisk/" + inUse.tenant + "/" + disk, "PersistentVolume//" + volume, "Plan/vmferry/" + plan}
+	assert.Subset(t, b.gc(t, "--yes").with("keep"), precious)
+	assert.Subset(t, b.everything(t), precious)
+	assert.FileExists(t, b.Path("volumes/"+volume))
 }

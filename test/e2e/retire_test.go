@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,9 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/vim25/types"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/lab/estate"
+	"github.com/vmferry/vmferry/k8sclient"
 )
 
 // looks is what a quarantine changes.
@@ -129,6 +133,31 @@ func TestADestroyedSourceStaysImportedAndItsAppCannotGoBack(t *testing.T) {
 	web.assertQuarantined(before)
 	again := f.exits(0, "wave", "start", f.path())
 	assert.True(t, entryOf(again, db).AlreadyImported && entryOf(again, web).AlreadyImported)
+}
+
+func TestASourceThatHoldsTheOnlyCopyOfSomethingIsNotDestroyed(t *testing.T) {
+	t.Parallel()
+	// The observer is sent away, because the test itself loses a volume and runs both copies.
+	w := sharedWorld(t)
+	s := w.subject(t, estate.VM{Disks: twoDisks})
+	s.ok(s.auto()...)
+	require.Empty(t, w.observer.release(s))
+
+	s.admin(powerOn)
+	s.admin(powerOff)
+	assert.Contains(t, s.fails(api.CodeSourceChanged, s.destroyArgs()...).Error.Message, "--discard-changes")
+
+	claims, name := k8sclient.Claims.In(s.kube, s.tenant), "vm-disk-"+s.vm.Name+"-disk-1"
+	copied := must(claims.Get(t.Context(), name))(t)
+	require.NoError(t, claims.Delete(t.Context(), copied, metav1.DeletePropagationBackground))
+	eventually(t, func() error {
+		if blank := must(claims.Get(t.Context(), name))(t); blank == nil || blank.UID == copied.UID || blank.Status.Phase != corev1.ClaimBound {
+			return errors.New("CDI has not made the claim again")
+		}
+		return nil
+	})
+	assert.Contains(t, s.fails(api.CodeTargetUnhealthy, s.destroyArgs("--discard-changes")...).Error.Message, "the volume of VMDisk "+s.vm.Name+"-disk-1")
+	assert.True(t, s.exists())
 }
 
 // sweepRetirement fails every write of a retirement, of the rollback that undoes it, and of a destruction, at one moment.

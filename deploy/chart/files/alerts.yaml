@@ -37,3 +37,10 @@ groups:
         annotations:
           summary: No worker can read the {{ $labels.from }}
           description: The alerts that rest on them cannot fire. See the workers' logs, and run `vmferry doctor`.
+      - alert: VmferryPhasesUnknown
+        expr: max by (control_namespace) (vmferry_imports{control_namespace="vmferry",phase="Unknown"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Imports that publish no phase: {{ $value }}"
+          description: No alert fires if they need attention. Their worker started without the search attributes, so restart it, and watch them with `vmferry status`.

@@ -100,7 +100,7 @@ spec:
     - name: resource
       expression: request.resource.resource
     - name: own
-      expression: request.namespace == "{{ .Release.Namespace }}" && variables.resource in ["configmaps", "jobs"]
+      expression: request.namespace == "{{ .Release.Namespace }}" && (variables.resource == "jobs" || variables.resource == "configmaps" && request.operation != "DELETE")
     - name: ofPlan
       expression: oldObject != null && has(oldObject.metadata.labels) && "plan" in oldObject.metadata.labels
   validations:
