@@ -1,7 +1,7 @@
 GO ?= go
 LAB_DIR ?= .lab/demo
 RUN_DIR ?= $(or $(XDG_STATE_HOME),$(HOME)/.local/state)/vmferry
-E2E = $(GO) test ./test/e2e -count=1 -timeout 40m
+E2E = GOGC=300 $(GO) test ./test/e2e -count=1 -timeout 40m
 
 .PHONY: build servers demo demo-stop run test test-forklift chaos bench lint
 
@@ -25,7 +25,7 @@ run: build ## a local Temporal and a worker, for the cluster of your kubeconfig
 RACE = $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 
 test: servers ## everything
-	$(GO) test $(RACE) $(shell $(GO) list ./... | grep -v /test/e2e)
+	GOGC=300 $(GO) test $(RACE) $(shell $(GO) list ./... | grep -v /test/e2e)
 	$(E2E)
 
 test-forklift: servers ## against a real controller: FORKLIFT_CONTROLLER=PATH FORKLIFT_CRDS=DIR

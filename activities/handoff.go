@@ -44,7 +44,14 @@ func (a *Activities) HandOffDisks(ctx context.Context, in AttemptRef) error {
 				return err
 			}
 		}
-		if err := j.wait(ctx, j.handoffDeadline(api.CodeHandoffFailed), func() (string, error) { return j.handOff(ctx) }); err != nil {
+		begun := false
+		if err := j.wait(ctx, j.handoffDeadline(api.CodeHandoffFailed), func() (pending string, err error) {
+			// Cozystack then renders the VM while it releases the disks, and not afterwards.
+			if pending, err = j.handOff(ctx); err == nil && !begun {
+				begun, err = j.target().BeginInstance(ctx, j.rec.Hardware)
+			}
+			return pending, err
+		}); err != nil {
 			return err
 		}
 		return a.forklift().DeleteScaffold(ctx, transfer, j.rec.Target.Namespace)
@@ -72,7 +79,7 @@ func (j *job) handOff(ctx context.Context) (pending string, err error) {
 	return pending, nil
 }
 
-// CreateInstance creates the VMInstance, halted, and checks the rendered VM against the source.
+// CreateInstance makes sure of the VMInstance, halted, and checks the rendered VM against the source.
 func (a *Activities) CreateInstance(ctx context.Context, ref Ref) error {
 	return act(ctx, a, ref, forward, func(j *job) error {
 		return j.wait(ctx, j.handoffDeadline(api.CodeHandoffFailed), func() (string, error) {

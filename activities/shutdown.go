@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/vmferry/vmferry/api"
@@ -89,13 +90,19 @@ func (j *job) patience() time.Duration {
 // WaitForSourceOff sees the source off, by force if the import allows that.
 func (a *Activities) WaitForSourceOff(ctx context.Context, ref Ref) error {
 	return act(ctx, a, ref, forward, func(j *job) error {
+		watching, stop := context.WithCancel(ctx)
+		defer stop()
+		off := make(chan struct{}, 1)
+		var watch sync.Once
 		err := j.wait(ctx, deadline{
-			limit: j.patience() + a.Timing.Shutdown, code: api.CodeShutdownFailed, advice: "Check the VM in vCenter.", every: a.Timing.Retry,
+			limit: j.patience() + a.Timing.Shutdown, code: api.CodeShutdownFailed, advice: "Check the VM in vCenter.", hint: off, every: 3 * a.Timing.Retry,
 		}, func() (string, error) {
 			vcenter, power, err := j.power(ctx)
-			switch {
-			case err != nil || power == machine.PoweredOff:
+			if err != nil || power == machine.PoweredOff {
 				return "", err
+			}
+			watch.Do(func() { go hintWhenOff(watching, vcenter, j.rec.VM.ID, off) })
+			switch {
 			case time.Since(j.rec.Shutdown.RequestedAt) < j.patience():
 				return "the guest to shut down", nil
 			case j.rec.Input.ForceStopAfter == "" || j.rec.Approval == nil:
@@ -115,6 +122,12 @@ func (a *Activities) WaitForSourceOff(ctx context.Context, ref Ref) error {
 			rec.Log(record.SourceOff, api.Decision{})
 		})
 	})
+}
+
+func hintWhenOff(ctx context.Context, vcenter *vsphere.VCenter, id string, off chan<- struct{}) {
+	if vcenter.WaitForPowerOff(ctx, id) == nil {
+		off <- struct{}{}
+	}
 }
 
 // stoppedVM reads the source, and refuses unless it is off with the disks that were checked.

@@ -16,10 +16,12 @@ type deadline struct {
 	// code and advice make the error when the limit passes.
 	code   api.Code
 	advice string
-	// watches wake the wait. Without them, or if they miss a change, it reads
-	// again at growing intervals of at most every.
+	// watches wake the wait.
 	watches []k8sclient.Watch
-	every   time.Duration
+	// hint wakes it too, for a change outside the cluster.
+	hint <-chan struct{}
+	// Without either, or if they miss a change, it reads again at growing intervals of at most every.
+	every time.Duration
 }
 
 // wait calls check until it returns "". Any other text says what is awaited.
@@ -28,6 +30,9 @@ func (j *job) wait(ctx context.Context, d deadline, check func() (pending string
 	changed, stop := j.Kube.Subscribe(d.watches...)
 	defer stop()
 	began, pause, failures := time.Now(), 50*time.Millisecond, 0
+	if d.watches != nil || d.hint != nil {
+		pause = j.Timing.Retry
+	}
 	for {
 		pending, err := check()
 		switch {
@@ -58,6 +63,7 @@ func (j *job) wait(ctx context.Context, d deadline, check func() (pending string
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-changed:
+		case <-d.hint:
 		case <-time.After(pause):
 		}
 	}

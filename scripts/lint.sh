@@ -2,6 +2,7 @@
 # Formatting, types, linters, import rules and workflow determinism.
 set -eu
 cd "$(dirname "$0")/.."
+export GOGC=300
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/vmferry/tools/$(go env GOVERSION)
 # tool PACKAGE VERSION prints the path of a program, which it builds the first time.

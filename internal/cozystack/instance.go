@@ -72,6 +72,18 @@ func (t Target) newInstance(hw hardware.Spec) *app[instanceSpec] {
 	return instance
 }
 
+// BeginInstance creates the VMInstance, halted, if every VMDisk is there. Its chart needs
+// only their DataVolumes, which HandOff makes first (packages/apps/vm-instance/templates/vm.yaml).
+func (t Target) BeginInstance(ctx context.Context, hw hardware.Spec) (begun bool, err error) {
+	for _, name := range t.Disks {
+		if disk, err := disks.In(t.Kube, t.Namespace).Get(ctx, name); disk == nil {
+			return false, err
+		}
+	}
+	_, err = instances.In(t.Kube, t.Namespace).Ensure(ctx, t.newInstance(hw))
+	return err == nil, err
+}
+
 // EnsureInstance creates the VMInstance, halted, and checks the VM that
 // Cozystack renders from it. It returns what to wait for, or "" when done.
 func (t Target) EnsureInstance(ctx context.Context, hw hardware.Spec) (pending string, err error) {

@@ -18,6 +18,9 @@ import (
 	"github.com/vmferry/vmferry/internal/lab/process"
 )
 
+// fewerCollections trades a server's memory for processor time, which is what limits a lab.
+const fewerCollections = "GOGC=300"
+
 // Temporal returns a development server with its Web UI, kept in a SQLite file.
 func Temporal(database string, port, uiPort int) (*process.Process, error) {
 	path, err := process.Server("temporal")
@@ -26,7 +29,7 @@ func Temporal(database string, port, uiPort int) (*process.Process, error) {
 	}
 	extra, err := process.FreePorts(2)
 	return &process.Process{
-		Path: path, Env: []string{"TEMPORAL_VERSION_CHECK_DISABLED=1", "TEMPORAL_DISABLE_NEWS_FETCH=true"},
+		Path: path, Env: []string{fewerCollections, "TEMPORAL_VERSION_CHECK_DISABLED=1", "TEMPORAL_DISABLE_NEWS_FETCH=true"},
 		Args: []string{
 			"server", "start-dev", "--ip", "127.0.0.1", "--port", strconv.Itoa(port), "--ui-port", strconv.Itoa(uiPort),
 			"--http-port", strconv.Itoa(extra[0]), "--metrics-port", strconv.Itoa(extra[1]), "--log-level", "error",
@@ -61,7 +64,7 @@ func (l *Lab) runServer(ctx context.Context, name string, ready func(context.Con
 	if err != nil {
 		return nil, err
 	}
-	p := &process.Process{Path: path, Args: args, Ready: ready}
+	p := &process.Process{Path: path, Args: args, Env: []string{fewerCollections}, Ready: ready}
 	return p, l.run(ctx, p)
 }
 

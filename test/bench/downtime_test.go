@@ -12,10 +12,7 @@ import (
 )
 
 // polling makes every wait deaf to watches, and has it look again after 20 seconds.
-var polling = []change{
-	{"activities/wait.go", "case <-changed:", "case <-func() chan int { _ = changed; return nil }():"},
-	{"activities/wait.go", "case <-time.After(pause):", "case <-time.After(20 * time.Second):"},
-}
+var polling = change{"activities/wait.go", "select {", "changed, d.hint, pause = nil, nil, 20*time.Second; select {"}
 
 // warmEstate has no refresh of a copy fall into a cutover.
 func warmEstate(count int) estate.Estate {
@@ -55,7 +52,7 @@ func report(b *testing.B, unit string, c cutover) {
 func BenchmarkDowntime(b *testing.B) {
 	report(b, "downtime", medianOfFive(b, build(b)))
 	if *forkliftController == "" {
-		polled := medianOfFive(b, build(b, polling...))
+		polled := medianOfFive(b, build(b, polling))
 		b.Log("polled:", polled)
 		b.ReportMetric(polled.ratio(), "polled")
 		b.ReportMetric(polled.down().Seconds(), "polled-down-s")
