@@ -14,12 +14,13 @@ const (
 	PhasePaused Phase = "Paused"
 )
 
-// The codes that only waves and their imports have.
+// The codes that only waves, their imports and their schedules have.
 const (
-	CodeAppFailed        Code = "AppFailed"
-	CodeDependencyFailed Code = "DependencyFailed"
-	CodeNoWindow         Code = "NoWindow"
-	CodeImportsFailed    Code = "ImportsFailed"
+	CodeAppFailed         Code = "AppFailed"
+	CodeDependencyFailed  Code = "DependencyFailed"
+	CodeWindowUnavailable Code = "WindowUnavailable"
+	CodeImportsFailed     Code = "ImportsFailed"
+	CodeScheduleNotFound  Code = "ScheduleNotFound"
 )
 
 // WaveStatus is a wave's answer to QueryStatus, and its result. One that fails

@@ -80,7 +80,7 @@ func once(at time.Time) client.ScheduleCalendarSpec {
 
 // Schedule describes a schedule of waves. Those of other programs are not found.
 func (c *Client) Schedule(ctx context.Context, id string) (Schedule, error) {
-	missing := api.Errorf(api.CodeImportNotFound, "There is no schedule of waves named %q. List them with `vmferry wave schedule list`.", id)
+	missing := api.Errorf(api.CodeScheduleNotFound, "There is no schedule of waves named %q. List them with `vmferry wave schedule list`.", id)
 	described, err := c.temporal.ScheduleClient().GetHandle(ctx, id).Describe(ctx)
 	if _, unknown := errors.AsType[*serviceerror.NotFound](err); unknown {
 		return Schedule{}, missing

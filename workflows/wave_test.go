@@ -53,7 +53,7 @@ func TestACutoverIsNotStartedInAWindowThatIsTooShortForIt(t *testing.T) {
 	e.assertStopped("small", "2027-03-02 02:00")
 	e.assertStopped("large", "2027-03-06 12:00")
 	e.assertStopped("huge")
-	assert.Equal(t, api.CodeNoWindow, status.Imports[2].Error.Code)
+	assert.Equal(t, api.CodeWindowUnavailable, status.Imports[2].Error.Code)
 }
 
 func TestSlotsThatComeTooLateCostTheWindowAndNoDowntime(t *testing.T) {
@@ -252,5 +252,5 @@ func TestASlowerMeasuredRateHoldsBackColdCopiesAndDiscardsNoWarmOne(t *testing.T
 	e.pace = &activities.Pace{DiskRate: gib / 6000.0}
 	status := e.run(warm+approved+nightly+"vms: [a, {vm: b, warm: false}]", api.PhaseFailed)
 	e.assertStopped("a", "2027-03-02 02:00")
-	assert.Equal(t, api.CodeNoWindow, status.Imports[1].Error.Code)
+	assert.Equal(t, api.CodeWindowUnavailable, status.Imports[1].Error.Code)
 }

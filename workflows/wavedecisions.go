@@ -144,7 +144,7 @@ func (v *wave) timed(ctx workflow.Context, s scope) (api.Approval, *api.Error) {
 	ahead, later := v.calendar.Ahead(workflow.Now(ctx)), v.calendar.Ahead(approval.At)
 	for _, g := range s.groups {
 		if v.fits(g, ahead, workflow.Now(ctx)) && !v.fits(g, later, approval.At) {
-			return approval, api.Errorf(api.CodeNoWindow, "No window after %s is long enough for %s. Give an earlier time.", v.when(approval.At), g.imports[0].Label())
+			return approval, api.Errorf(api.CodeWindowUnavailable, "No window after %s is long enough for %s. Give an earlier time.", v.when(approval.At), g.imports[0].Label())
 		}
 	}
 	return approval, nil

@@ -126,7 +126,7 @@ func (c Cluster) CheckNamespace(ctx context.Context, name string) error {
 	}
 	served, err := instances.In(c.Kube, name).Served(ctx)
 	if err == nil && !served {
-		return api.Errorf(api.CodeCozystackNotFound, "The cluster does not serve VMInstances (%s). Point the worker at a Cozystack cluster with virtualization on.", appsVersion)
+		return api.Errorf(api.CodeCozystackNotInstalled, "The cluster does not serve VMInstances (%s). Point the worker at a Cozystack cluster with virtualization on.", appsVersion)
 	}
 	return err
 }

@@ -114,11 +114,11 @@ func (p *planner) weed(queue []*unit, longestLeft, longest time.Duration) []*uni
 		case at >= 0:
 			u.leftOut = fmt.Sprintf("Its app depends on %s, which is left out.", u.after[at].app)
 		case u.alone.Window > longest && longest > 0:
-			u.leftOut = fmt.Sprintf("%s: The cutover of %s needs %s of a window, and the longest has %s. %s", api.CodeNoWindow,
+			u.leftOut = fmt.Sprintf("%s: The cutover of %s needs %s of a window, and the longest has %s. %s", api.CodeWindowUnavailable,
 				u.title(), text.Minutes(u.alone.Window), text.Minutes(longest), u.shortening())
 		case u.alone.Window > longestLeft:
 			u.leftOut = fmt.Sprintf("%s: The cutover of %s needs %s of a window, and no such window is free in the %d years after %s. Add windows, or change --from.",
-				api.CodeNoWindow, u.title(), text.Minutes(u.alone.Window), horizonYears, p.Plan.From.Format(time.DateOnly))
+				api.CodeWindowUnavailable, u.title(), text.Minutes(u.alone.Window), horizonYears, p.Plan.From.Format(time.DateOnly))
 		}
 		return u.leftOut != ""
 	})

@@ -76,9 +76,9 @@ func NoWindow(label string, e schedule.Estimate, windows []calendar.Span, now ti
 		longest = max(longest, min(span.End.Sub(span.Start), span.End.Sub(now)))
 	}
 	if longest == 0 {
-		return api.Errorf(api.CodeNoWindow, "No window is left for %s: all are past or frozen. Add one.", label)
+		return api.Errorf(api.CodeWindowUnavailable, "No window is left for %s: all are past or frozen. Add one.", label)
 	}
-	return api.Errorf(api.CodeNoWindow,
+	return api.Errorf(api.CodeWindowUnavailable,
 		"The cutover of %s needs %s of a window (%s of expected downtime, and the rest to prepare and to go back), and the longest that is left has %s. Lengthen a window, or import warm.",
 		label, e.Window, e.Downtime, longest.Round(time.Second))
 }
@@ -101,7 +101,7 @@ func Forecast(wave api.Wave, members []Member, vms []schedule.VM, settings sched
 		if span, fits := calendar.Fit(s.Windows(now), now.Add(e.Precopy), e.Window); fits && e.Window > 0 {
 			forecast.Earliest = span.Start.Truncate(time.Second).In(settings.Calendar.Zone())
 		} else if e.Window > 0 {
-			problems = append(problems, api.Problem{Path: first.Path, Code: api.CodeNoWindow, Message: NoWindow(first.Label(), e, s.Windows(now), now.Add(e.Precopy)).Message})
+			problems = append(problems, api.Problem{Path: first.Path, Code: api.CodeWindowUnavailable, Message: NoWindow(first.Label(), e, s.Windows(now), now.Add(e.Precopy)).Message})
 		}
 		forecasts = append(forecasts, forecast)
 	}
