@@ -54,7 +54,7 @@ func (j *job) checkCluster(ctx context.Context) error {
 	namespace := j.rec.Target.Namespace
 	if !slices.ContainsFunc(j.Allowed, func(pattern string) bool { ok, _ := path.Match(pattern, namespace); return ok }) {
 		return api.Errorf(api.CodeNamespaceNotAllowed,
-			"The worker imports only into namespaces that match %s, and %q does not. Choose another, or change the worker's --allow-namespace.", strings.Join(j.Allowed, " or "), namespace)
+			"The worker imports only into namespaces that match %s, and %q does not. Choose another, or change the worker's --allowed-namespaces.", strings.Join(j.Allowed, " or "), namespace)
 	}
 	return j.cluster().CheckNamespace(ctx, namespace)
 }

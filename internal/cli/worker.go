@@ -57,14 +57,14 @@ func (a *app) workerCommand() *cobra.Command {
 	}
 	a.clusterFlags(cmd)
 	flags := cmd.Flags()
-	flags.StringSliceVar(&options.AllowedNamespaces, "allow-namespace", []string{worker.DefaultAllowedNamespace}, "namespaces to import into; * matches anything")
+	flags.StringSliceVar(&options.AllowedNamespaces, "allowed-namespaces", []string{worker.DefaultAllowedNamespace}, "namespaces to import into; * matches anything")
 	serviceFlags(flags, &options)
 	flags.StringVar(&listen, "listen", "", "address on which to serve /metrics, /healthz and /readyz, as in 127.0.0.1:9090")
 	flags.DurationVar(&options.Drain, "drain", 0, "how long direct copies may go on after a signal to stop")
 	flags.StringVar(&options.Deadlines, "deadlines", "", "changes to the default deadlines, as in shutdown=5m,stall=1h")
 	flags.StringVar(&level, "log-level", "info", "debug, info, warn or error")
 	flags.StringVar(&format, "log-format", "", "json or console (default console on a terminal, else json)")
-	envFlag(flags, "allow-namespace", "listen", "drain", "deadlines", "log-level", "log-format")
+	envFlag(flags, "allowed-namespaces", "listen", "drain", "deadlines", "log-level", "log-format")
 	choices(cmd, "log-level", "debug", "info", "warn", "error")
 	choices(cmd, "log-format", "json", "console")
 	return cmd

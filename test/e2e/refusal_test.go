@@ -28,7 +28,7 @@ func TestPreflightRefusesAndLeavesNothing(t *testing.T) {
 	}{
 		"unknown source":           {flags: []string{"--source", "nowhere"}, code: api.CodeSourceNotFound, says: "vmferry source add"},
 		"unknown namespace":        {flags: []string{"-n", "tenant-nobody"}, code: api.CodeNamespaceNotFound, says: "tenant-nobody"},
-		"off the allow-list":       {flags: []string{"-n", "kube-system"}, code: api.CodeNamespaceNotAllowed, says: "--allow-namespace"},
+		"off the allow-list":       {flags: []string{"-n", "kube-system"}, code: api.CodeNamespaceNotAllowed, says: "--allowed-namespaces"},
 		"default class binds late": {flags: []string{"--storage-class", ""}, code: api.CodeStorageClassUnusable, says: `"local" binds WaitForFirstConsumer.*: replicated`},
 		"unknown class":            {flags: []string{"--storage-class", "gold"}, code: api.CodeStorageClassUnusable, says: "replicated"},
 		"unknown profile":          {flags: []string{"--instance-profile", "beos"}, code: api.CodeProfileUnusable, says: "beos"},
