@@ -82,7 +82,7 @@ files. The same input, with the same --from, gives the same files.`,
 	flags.IntVar(&base.MaxConcurrent, "max-concurrent", 0, fmt.Sprintf("VMs that copy or cut over at once (default %d)", api.DefaultMaxConcurrent))
 	flags.IntVar(&f.options.Limits.PerHost, "max-disks-per-host", 0, fmt.Sprintf("the limit that the source will have (default: its own, or %d)", api.DefaultMaxDisksPerHost))
 	flags.IntVar(&f.options.Limits.PerDatastore, "max-disks-per-datastore", 0, fmt.Sprintf("the same for one datastore (default: its own, or %d)", api.DefaultMaxDisksPerDatastore))
-	flags.IntVar(&base.DiskMiBPerSecond, "disk-rate", 0, "`MiB` a second at which one disk is copied while others are (default: published rates)")
+	flags.IntVar(&base.DiskMiBPerSecond, "disk-mib-per-second", 0, "`MiB` a second at which one disk is copied while others are (default: published rates)")
 	flags.StringVar((*string)(&base.RollbackMargin), "rollback-margin", "", "`duration` that a cutover leaves in its window for going back (default "+text.Minutes(api.DefaultRollbackMargin)+")")
 	flags.IntVar(&f.options.ReservePercent, "reserve", 20, "`percent` of each window to leave unplanned, for delays")
 	flags.StringVar((*string)(&f.options.Mode), "mode", string(plan.Auto), "auto: warm where known to work; warm: wherever it could be made to; or cold")

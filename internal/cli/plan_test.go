@@ -47,7 +47,7 @@ func filesIn(t *testing.T, dir string) map[string]string {
 }
 
 func TestAnAssessmentsJSON(t *testing.T) {
-	out, notes := offline(t, exitDone, "assess", exampleExport, "--name", "crm-app-01", "-o", "json")
+	out, notes := offline(t, exitDone, "assess", exampleExport, "--vm", "crm-app-01", "-o", "json")
 	var document struct {
 		Totals map[string]int
 		VMs    []map[string]json.RawMessage
@@ -82,7 +82,7 @@ func TestBadInputToAssessAndPlanExitsWith2(t *testing.T) {
 		assert.Contains(t, errOut, says)
 		assert.Empty(t, out)
 	}
-	_, errOut := offline(t, exitFailed, planArgs(exampleExport, dir, "--name", "Build_01")...)
+	_, errOut := offline(t, exitFailed, planArgs(exampleExport, dir, "--vm", "Build_01")...)
 	assert.Contains(t, errOut, "nothing was written")
 	assert.NoDirExists(t, dir)
 }

@@ -46,7 +46,7 @@ func (a *app) surveyFlags(cmd *cobra.Command, s *survey, sourceUsage string) {
 	flags.StringArrayVar(&s.filter.Folders, "folder", nil, "only VMs in or below this `folder`; like the next five, it is repeatable and takes * and ?")
 	flags.StringArrayVar(&s.filter.Clusters, "cluster", nil, "only VMs of this vSphere `cluster`")
 	flags.StringArrayVar(&s.filter.Hosts, "host", nil, "only VMs on this ESXi `host`")
-	flags.StringArrayVar(&s.filter.Names, "name", nil, "only VMs of this `name` or id")
+	flags.StringArrayVar(&s.filter.Names, "vm", nil, "only VMs of this `name` or id")
 	flags.StringArrayVar(&s.filter.Tags, "tag", nil, "only VMs with this vSphere tag, as `[CATEGORY=]TAG`")
 	flags.StringArrayVar(&s.filter.VCenters, "vcenter", nil, "only VMs of this `server`, in an export of several")
 	flags.StringVar((*string)(&s.forceStopAfter), "force-stop-after", "", "count on powering off, after this `duration`, guests that do not stop")
