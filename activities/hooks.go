@@ -60,11 +60,11 @@ type HooksInput struct {
 // a failure that is not the hooks' own, which a retry policy must not hide.
 func (a *Activities) RunHooks(ctx context.Context, in HooksInput) (*api.Error, error) {
 	return onRecord(ctx, a, in.Ref, eitherWay, func(j *job) (*api.Error, error) {
-		if in.Point != api.AfterRollback && j.rec.GoingBack {
+		if in.Point != api.HookAfterRollback && j.rec.GoingBack {
 			return errGoingBack, nil
 		}
 		// A hook that has failed may be tried for hours, in which someone may start the source.
-		if in.Point == api.AfterStart {
+		if in.Point == api.HookAfterStart {
 			if _, power, err := j.power(ctx); err == nil && power == machine.PoweredOn {
 				return errSourceOn, nil
 			}
@@ -101,7 +101,7 @@ func (j *job) runHooks(ctx context.Context, in HooksInput) error {
 // appIsLive is false for an app whose sources were all off, and after the start for one whose targets all stay halted.
 func (j *job) appIsLive(ctx context.Context, point api.HookPoint) (bool, error) {
 	live := func(rec *record.Record) bool {
-		return rec.WasRunning && (point != api.AfterStart || rec.StartsTarget())
+		return rec.WasRunning && (point != api.HookAfterStart || rec.StartsTarget())
 	}
 	if live(j.rec) {
 		return true, nil
@@ -117,12 +117,12 @@ func (j *job) appIsLive(ctx context.Context, point api.HookPoint) (bool, error) 
 // hooksDue waits for what must come before a point, and reports whether this import is then to run its hooks.
 func (j *job) hooksDue(ctx context.Context, in HooksInput, owner string) (due bool, err error) {
 	switch {
-	case in.Point == api.AfterRollback:
+	case in.Point == api.HookAfterRollback:
 		// A hook that was cut short must not go on beside the one that undoes it.
 		err = j.wait(ctx, deadline{limit: j.Timing.Cleanup, code: api.CodeHookFailed, advice: "The afterRollback hooks were not run."},
 			func() (string, error) { return j.hooks().Stop(ctx, owner) })
 		return err == nil && (in.OfApp || j.wentOut()), err
-	case in.Point == api.AfterStart && in.OfApp:
+	case in.Point == api.HookAfterStart && in.OfApp:
 		return j.awaitLastTier(ctx)
 	}
 	return true, nil
@@ -130,7 +130,7 @@ func (j *job) hooksDue(ctx context.Context, in HooksInput, owner string) (due bo
 
 // wentOut reports whether there is anything for an afterRollback hook to undo.
 func (j *job) wentOut() bool {
-	return j.rec.Shutdown != nil && j.rec.WasRunning || slices.ContainsFunc(j.rec.Timeline, func(e record.Event) bool { return strings.HasPrefix(e.What, string(api.BeforeShutdown)) })
+	return j.rec.Shutdown != nil && j.rec.WasRunning || slices.ContainsFunc(j.rec.Timeline, func(e record.Event) bool { return strings.HasPrefix(e.What, string(api.HookBeforeShutdown)) })
 }
 
 // awaitLastTier lets the last tier run the app's afterStart hooks, when all of it is verified. The
@@ -160,7 +160,7 @@ func (j *job) tellHook(ctx context.Context, in HooksInput) ([]hook.Variable, err
 	} else {
 		pairs = append(pairs, "IMPORT_ID", rec.ID, "VM_ID", rec.VM.ID, "VM_NAME", rec.VM.Name, "VM_PATH", rec.VM.Path, "TARGET_NAMESPACE", rec.Target.Namespace, "TARGET_NAME", rec.Target.Name)
 	}
-	if in.Point == api.AfterStart && !in.OfApp {
+	if in.Point == api.HookAfterStart && !in.OfApp {
 		guest, err := j.target().Guest(ctx)
 		if err != nil {
 			return nil, err
@@ -199,7 +199,7 @@ func (j *job) runHook(ctx context.Context, run hook.Run, told []hook.Variable) e
 		return err
 	}
 	advice := ""
-	if run.Point == api.AfterStart {
+	if run.Point == api.HookAfterStart {
 		advice = " Deleting that Job runs the hook again."
 	}
 	return api.Errorf(api.CodeHookFailed, "Hook %q (%s) failed: %s. See `kubectl -n %s logs job/%s`.%s", run.Hook, run.Point, problem, j.Namespace, run.Job(), advice)

@@ -20,17 +20,17 @@ type HookPoint string
 
 // The points at which hooks run.
 const (
-	BeforeShutdown HookPoint = "beforeShutdown"
-	AfterStart     HookPoint = "afterStart"
-	AfterRollback  HookPoint = "afterRollback"
+	HookBeforeShutdown HookPoint = "beforeShutdown"
+	HookAfterStart     HookPoint = "afterStart"
+	HookAfterRollback  HookPoint = "afterRollback"
 )
 
 // At returns the hooks of a point.
 func (h Hooks) At(point HookPoint) []string {
 	switch point {
-	case BeforeShutdown:
+	case HookBeforeShutdown:
 		return h.BeforeShutdown
-	case AfterStart:
+	case HookAfterStart:
 		return h.AfterStart
 	default:
 		return h.AfterRollback

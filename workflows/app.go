@@ -93,12 +93,12 @@ func (r *run) beginApp(ctx workflow.Context) (begun bool, failure *api.Error) {
 
 // stopInTurn waits until this VM may stop: its app's hooks have run, the later tiers are off, and its own hooks have run.
 func (r *run) stopInTurn(ctx workflow.Context) *api.Error {
-	failure := r.runHooks(ctx, api.BeforeShutdown, true, converging)
+	failure := r.runHooks(ctx, api.HookBeforeShutdown, true, converging)
 	if failure == nil {
 		failure = r.meet(ctx, activities.TurnToStop)
 	}
 	if failure == nil && r.Running {
-		failure = r.runHooks(ctx, api.BeforeShutdown, false, converging)
+		failure = r.runHooks(ctx, api.HookBeforeShutdown, false, converging)
 	}
 	if failure != nil || !r.Input.Warm || r.App == nil && len(r.Input.Hooks.BeforeShutdown) == 0 {
 		return failure

@@ -21,7 +21,7 @@ func (r *run) hooksOf(ofApp bool) api.Hooks {
 // runHooks runs the VM's or the app's hooks of one point, if there are any.
 func (r *run) runHooks(ctx workflow.Context, point api.HookPoint, ofApp bool, p policy) *api.Error {
 	// Going back also stops a hook of another point that is still running.
-	if hooks := r.hooksOf(ofApp); len(hooks.At(point)) == 0 && (point != api.AfterRollback || len(hooks.All()) == 0) {
+	if hooks := r.hooksOf(ofApp); len(hooks.At(point)) == 0 && (point != api.HookAfterRollback || len(hooks.All()) == 0) {
 		return nil
 	}
 	s := stepHooks.with(p)
@@ -42,12 +42,12 @@ func (r *run) runHooks(ctx workflow.Context, point api.HookPoint, ofApp bool, p 
 func (r *run) afterStart(ctx workflow.Context, p policy) *api.Error {
 	r.triedAfterStart = true
 	if r.started {
-		if failure := r.runHooks(ctx, api.AfterStart, false, p); failure != nil {
+		if failure := r.runHooks(ctx, api.HookAfterStart, false, p); failure != nil {
 			return failure
 		}
 	}
 	r.triedAppAfterStart = true
-	return r.runHooks(ctx, api.AfterStart, true, p)
+	return r.runHooks(ctx, api.HookAfterStart, true, p)
 }
 
 // afterAccept runs the hooks that a failed check or hook kept from running. The target is kept whatever they do.
@@ -58,7 +58,7 @@ func (r *run) afterAccept(ctx workflow.Context) {
 	}
 	if !r.triedAppAfterStart {
 		r.triedAppAfterStart = true
-		failure = cmp.Or(r.runHooks(ctx, api.AfterStart, true, converging), failure)
+		failure = cmp.Or(r.runHooks(ctx, api.HookAfterStart, true, converging), failure)
 	}
 	if failure != nil && ctx.Err() == nil {
 		r.notice(ctx, "%s", failure.Error())
@@ -72,9 +72,9 @@ func (r *run) afterRollback(ctx workflow.Context, withApp bool) {
 			r.notice(ctx, "%s", failure.Error())
 		}
 	}
-	note(r.runHooks(ctx, api.AfterRollback, false, brief))
+	note(r.runHooks(ctx, api.HookAfterRollback, false, brief))
 	if withApp && len(r.hooksOf(true).All()) > 0 {
 		r.meetOrGoOn(ctx, activities.AllRunningAgain)
-		note(r.runHooks(ctx, api.AfterRollback, true, brief))
+		note(r.runHooks(ctx, api.HookAfterRollback, true, brief))
 	}
 }

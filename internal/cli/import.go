@@ -89,7 +89,7 @@ import to its end; Ctrl-C only stops following.`,
 }
 
 func parseHooks(pairs []string) (hooks api.Hooks, err error) {
-	lists := map[api.HookPoint]*[]string{api.BeforeShutdown: &hooks.BeforeShutdown, api.AfterStart: &hooks.AfterStart, api.AfterRollback: &hooks.AfterRollback}
+	lists := map[api.HookPoint]*[]string{api.HookBeforeShutdown: &hooks.BeforeShutdown, api.HookAfterStart: &hooks.AfterStart, api.HookAfterRollback: &hooks.AfterRollback}
 	for _, pair := range pairs {
 		point, name, _ := strings.Cut(pair, "=")
 		list := lists[api.HookPoint(point)]

@@ -171,7 +171,7 @@ func final(job *batchv1.Job) *batchv1.JobCondition {
 // Stop deletes an owner's Jobs that are still working toward the target, and names one that has yet to go.
 func (s Store) Stop(ctx context.Context, owner string) (pending string, err error) {
 	all := jobs.In(s.Kube, s.Namespace)
-	found, err := all.List(ctx, fmt.Sprintf("%s=%s,%s!=%s", ownerLabel, owner, pointLabel, api.AfterRollback))
+	found, err := all.List(ctx, fmt.Sprintf("%s=%s,%s!=%s", ownerLabel, owner, pointLabel, api.HookAfterRollback))
 	for _, job := range found {
 		if final(job) == nil {
 			// In the foreground, the Job goes only when its pods have.
