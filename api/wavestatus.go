@@ -60,8 +60,8 @@ type Totals struct {
 	RolledBack     int `json:"rolledBack"`
 }
 
-// Count returns the totals of a wave's imports.
-func Count(imports []ImportStatus) Totals {
+// TotalsOf returns the totals of a wave's imports.
+func TotalsOf(imports []ImportStatus) Totals {
 	t := Totals{VMs: len(imports)}
 	for i := range imports {
 		switch s := &imports[i]; {

@@ -88,7 +88,7 @@ func (c *Client) WaveStatus(ctx context.Context, run Run) (status api.WaveStatus
 		}
 	}
 	asking.Wait()
-	status.Totals = api.Count(status.Imports)
+	status.Totals = api.TotalsOf(status.Imports)
 	return status, nil
 }
 

@@ -36,7 +36,7 @@ func (w Workflows) rollbackApp(root workflow.Context, input json.RawMessage) (ap
 		status.Phase, status.WaitingFor, in.Done = api.PhaseRestoring, "the app's VMs to go back", append(in.Done, record)
 		failure = w.takeAppBack(ctx, in.AppRef, record, &status)
 	}
-	if status.WaitingFor, status.Totals = "", api.Count(status.Imports); failure != nil {
+	if status.WaitingFor, status.Totals = "", api.TotalsOf(status.Imports); failure != nil {
 		status.Phase, status.Error = api.PhaseFailed, failure
 		return status, temporal.NewNonRetryableApplicationError(failure.Message, string(failure.Code), nil, status)
 	}
@@ -66,7 +66,7 @@ func (w Workflows) takeAppBack(ctx workflow.Context, ref api.AppRef, record stri
 			return failure
 		}
 		status.Imports = slices.Concat(earlier, progress.Imports)
-		if status.Totals = api.Count(status.Imports); len(progress.Due) == 0 {
+		if status.Totals = api.TotalsOf(status.Imports); len(progress.Due) == 0 {
 			return nil
 		}
 		for _, due := range progress.Due {

@@ -100,7 +100,7 @@ func (r *run) announceEnd(ctx workflow.Context) {
 
 func (v *wave) announce(ctx workflow.Context, kind api.EventType, format string, args ...any) {
 	message := "Wave " + v.status.ID + " " + fmt.Sprintf(format, args...)
-	v.herald.send(ctx, slices.Concat(v.doc.Notify, v.doc.Defaults.Notify), api.Event{Type: kind, Message: message, Wave: v.status.ID, Totals: new(api.Count(v.status.Imports))})
+	v.herald.send(ctx, slices.Concat(v.doc.Notify, v.doc.Defaults.Notify), api.Event{Type: kind, Message: message, Wave: v.status.ID, Totals: new(api.TotalsOf(v.status.Imports))})
 }
 
 // announceWait tells of a wave in which something waits for approval, and again only after nothing has.

@@ -53,7 +53,7 @@ func (v *wave) describe(ctx workflow.Context) {
 			first = m
 		}
 	}
-	s.Totals = api.Count(s.Imports)
+	s.Totals = api.TotalsOf(s.Imports)
 	phase := api.PhaseRunning
 	switch {
 	case v.finished():
@@ -126,7 +126,7 @@ func (v *wave) when(at time.Time) string { return present.Moment(at.In(v.calenda
 // outcome sums the wave up. An import that a person canceled or rolled back is no failure.
 func (v *wave) outcome(failure *api.Error) api.Phase {
 	s := &v.status
-	s.Totals = api.Count(s.Imports)
+	s.Totals = api.TotalsOf(s.Imports)
 	counts := present.Totals(s.Totals) + "."
 	switch {
 	case failure != nil && failure.Code == api.CodeCanceled:
