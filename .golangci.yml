@@ -17,7 +17,7 @@ linters:
         pure:
           list-mode: strict
           files:
-            - "**/internal/{assess,calendar,hardware,machine,naming,page,plan,present,readiness,schedule,text,timing,wavefile}/*.go"
+            - "**/internal/{assess,calendar,hardware,machine,naming,page,payload,plan,present,readiness,schedule,text,timing,wavefile}/*.go"
             - "!$test"
           allow:
             - $gostd
@@ -52,6 +52,7 @@ linters:
             - github.com/vmferry/vmferry/api
             - github.com/vmferry/vmferry/internal/calendar
             - github.com/vmferry/vmferry/internal/naming
+            - github.com/vmferry/vmferry/internal/payload
             - github.com/vmferry/vmferry/internal/present
             - github.com/vmferry/vmferry/internal/schedule
             - github.com/vmferry/vmferry/internal/text

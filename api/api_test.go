@@ -13,11 +13,12 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/payload"
 	_ "github.com/vmferry/vmferry/internal/seeded"
 )
 
 func read(document string) (in api.ImportInput, failure *api.Error) {
-	if failure = api.Decode([]byte(document), &in); failure == nil {
+	if failure = payload.Decode([]byte(document), &in); failure == nil {
 		failure = in.Validate()
 	}
 	return in, failure
@@ -66,7 +67,7 @@ func TestAnyInputSurvivesEncoding(t *testing.T) {
 		document, err := json.Marshal(want)
 		require.NoError(t, err)
 		var got api.ImportInput
-		require.Nil(t, api.Decode(document, &got))
+		require.Nil(t, payload.Decode(document, &got))
 		require.Equal(t, want, got)
 	})
 }

@@ -68,3 +68,7 @@ func joinProblems(problems []error) *Error {
 	}
 	return invalid("%s.", strings.Join(texts, "; "))
 }
+
+func invalid(format string, args ...any) *Error {
+	return Errorf(CodeInvalidInput, format, args...)
+}

@@ -2,9 +2,7 @@ package api
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
-	"maps"
 	"reflect"
 	"time"
 )
@@ -133,28 +131,6 @@ type WaveOptions struct {
 	// Hooks and Notify take the place of those of the level above, as Checks do.
 	Hooks  *Hooks   `json:"hooks,omitempty"`
 	Notify []string `json:"notify,omitzero"`
-}
-
-// Over returns the input with these options in place of its own. Networks are added to its own.
-func (o WaveOptions) Over(in ImportInput) ImportInput {
-	in.Namespace, in.Name, in.StorageClass = cmp.Or(o.Namespace, in.Namespace), cmp.Or(o.Name, in.Name), cmp.Or(o.StorageClass, in.StorageClass)
-	in.Warm, in.NoStart = *cmp.Or(o.Warm, &in.Warm), *cmp.Or(o.NoStart, &in.NoStart)
-	in.Engine, in.Cutover, in.ForceStopAfter = cmp.Or(o.Engine, in.Engine), cmp.Or(o.Cutover, in.Cutover), cmp.Or(o.ForceStopAfter, in.ForceStopAfter)
-	in.InstanceType, in.InstanceProfile = cmp.Or(o.InstanceType, in.InstanceType), cmp.Or(o.InstanceProfile, in.InstanceProfile)
-	in.DiskBus, in.OnVerifyFailure = cmp.Or(o.DiskBus, in.DiskBus), cmp.Or(o.OnVerifyFailure, in.OnVerifyFailure)
-	if o.Checks != nil {
-		in.Checks = o.Checks
-	}
-	if in.Hooks = *cmp.Or(o.Hooks, &in.Hooks); o.Notify != nil {
-		in.Notify = o.Notify
-	}
-	if len(o.Networks) > 0 {
-		networks := map[string]string{}
-		maps.Copy(networks, in.Networks)
-		maps.Copy(networks, o.Networks)
-		in.Networks = networks
-	}
-	return in
 }
 
 // Problem is something wrong with a wave.

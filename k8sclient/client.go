@@ -11,7 +11,6 @@ import (
 
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 )
 
 const requestTimeout = 30 * time.Second
@@ -26,22 +25,6 @@ type Client struct {
 	stopWatching context.CancelFunc
 	mu           sync.Mutex
 	feeds        map[feedKey]*feed
-}
-
-// LoadConfig reads a kubeconfig as kubectl does, or the pod's own account.
-// Both arguments may be empty.
-func LoadConfig(path, contextName string) (*rest.Config, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = path
-	overrides := &clientcmd.ConfigOverrides{CurrentContext: contextName}
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, fmt.Errorf("no cluster is configured: set KUBECONFIG or pass --kubeconfig")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("read the kubeconfig: %w", err)
-	}
-	return config, nil
 }
 
 // New returns a client. Close it to stop its watches.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/payload"
 	"github.com/vmferry/vmferry/internal/timing"
 )
 
@@ -59,7 +60,7 @@ func (w Workflows) resolveVM(ctx workflow.Context, input json.RawMessage) (api.S
 // read decodes an input here, not in the SDK, so that a mistake gets a code and a clear message.
 func read(document json.RawMessage, into interface{ Validate() *api.Error }) *api.Error {
 	//workflowcheck:ignore encoding/json only caches what it learns of types
-	if failure := api.Decode(document, into); failure != nil {
+	if failure := payload.Decode(document, into); failure != nil {
 		return failure
 	}
 	return into.Validate()

@@ -12,8 +12,8 @@ import (
 	"go.temporal.io/sdk/contrib/envconfig"
 	"go.temporal.io/sdk/log"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/vmferry/vmferry/k8sclient"
 	"github.com/vmferry/vmferry/starter"
 	"github.com/vmferry/vmferry/worker"
 )
@@ -30,10 +30,16 @@ func (a *app) clusterFlags(cmd *cobra.Command) {
 	envFlag(flags, "control-namespace")
 }
 
+// kubeConfig reads a kubeconfig as kubectl does, or the pod's own account.
 func (a *app) kubeConfig() (*rest.Config, error) {
-	config, err := k8sclient.LoadConfig(a.cluster.kubeconfig, a.cluster.context)
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = a.cluster.kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: a.cluster.context}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, usagef("no cluster is configured: set KUBECONFIG or pass --kubeconfig")
+	}
 	if err != nil {
-		return nil, usageError{err}
+		return nil, usagef("read the kubeconfig: %w", err)
 	}
 	config.UserAgent = "vmferry/" + version()
 	return config, nil

@@ -91,7 +91,7 @@ var sound = api.ImportInput{Source: "source", VM: "vm", Namespace: "namespace"}
 
 // options reports a bad value once, where it is written, and not for each VM that takes it.
 func (c *checker) options(path string, options api.WaveOptions) {
-	for _, problem := range options.Over(sound).Problems() {
+	for _, problem := range apply(options, sound).Problems() {
 		c.problem(join(path, problem.Path), "%s", problem.Message)
 	}
 }

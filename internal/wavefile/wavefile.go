@@ -71,16 +71,16 @@ type Member struct {
 
 // Members lists a wave's VMs: those of its apps, tier by tier, and then those on their own.
 func Members(wave api.Wave) (members []Member) {
-	base := wave.Defaults.Over(api.ImportInput{Source: wave.Source, Cutover: wave.Cutover, Notify: wave.Notify})
+	base := apply(wave.Defaults, api.ImportInput{Source: wave.Source, Cutover: wave.Cutover, Notify: wave.Notify})
 	add := func(m Member, vm api.WaveVM) {
-		m.Input = vm.Over(m.Input)
+		m.Input = apply(vm.WaveOptions, m.Input)
 		m.Input.VM = vm.VM
 		members = append(members, m)
 	}
 	for i, app := range wave.Apps {
 		for tier, vms := range app.Tiers {
 			for j, vm := range vms {
-				add(Member{Path: fmt.Sprintf("apps[%d].tiers[%d][%d]", i, tier, j), App: app.Name, Tier: tier, Input: app.Defaults.Over(base)}, vm)
+				add(Member{Path: fmt.Sprintf("apps[%d].tiers[%d][%d]", i, tier, j), App: app.Name, Tier: tier, Input: apply(app.Defaults, base)}, vm)
 			}
 		}
 	}

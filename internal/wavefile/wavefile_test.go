@@ -62,7 +62,7 @@ func TestAWaveTakesEveryFieldOfAnImport(t *testing.T) {
 		sample := map[reflect.Kind]string{reflect.String: `"x"`, reflect.Bool: "true", reflect.Map: `{"x":"y"}`, reflect.Slice: `["x"]`, reflect.Struct: `{"afterStart":["x"]}`}[field.Type.Kind()]
 		var options api.WaveOptions
 		require.NoError(t, json.Unmarshal(fmt.Appendf(nil, `{%q:%s}`, field.Name, sample), &options))
-		assert.False(t, reflect.ValueOf(options.Over(api.ImportInput{})).FieldByIndex(field.Index).IsZero(), field.Name)
+		assert.False(t, reflect.ValueOf(wavefile.Members(api.Wave{Defaults: options, VMs: []api.WaveVM{{}}})[0].Input).FieldByIndex(field.Index).IsZero(), field.Name)
 	}
 }
 

@@ -1,4 +1,5 @@
-package api
+// Package payload reads the JSON that a workflow or a signal is given.
+package payload
 
 import (
 	"bytes"
@@ -7,6 +8,8 @@ import (
 	"io"
 	"reflect"
 	"strings"
+
+	"github.com/vmferry/vmferry/api"
 )
 
 // maxDocument is the size limit, in bytes, of an input or a signal's payload.
@@ -15,7 +18,7 @@ const maxDocument = 64 << 10
 // Decode reads a JSON object into the struct that v points at. It refuses
 // unknown and repeated fields, because a misspelt "cutover" or "noStart" must
 // not fall back to a default. An empty document leaves v as it is.
-func Decode(document []byte, v any) *Error {
+func Decode(document []byte, v any) *api.Error {
 	if len(document) > maxDocument {
 		return invalid("The JSON is %d bytes long and the limit is %d.", len(document), maxDocument)
 	}
@@ -37,7 +40,7 @@ func Decode(document []byte, v any) *Error {
 	return nil
 }
 
-func explainDecode(err error, v any) *Error {
+func explainDecode(err error, v any) *api.Error {
 	if field, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
 		return invalid("Unknown field %s. The fields are: %s.", field, fieldNames(v))
 	}
@@ -95,6 +98,6 @@ func repeatedField(document []byte) string {
 	return ""
 }
 
-func invalid(format string, args ...any) *Error {
-	return Errorf(CodeInvalidInput, format, args...)
+func invalid(format string, args ...any) *api.Error {
+	return api.Errorf(api.CodeInvalidInput, format, args...)
 }
