@@ -7,15 +7,12 @@ package activities
 
 import (
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/cdi"
 	"github.com/vmferry/vmferry/internal/cozystack"
 	"github.com/vmferry/vmferry/internal/forklift"
 	"github.com/vmferry/vmferry/internal/pump"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/source"
-	"github.com/vmferry/vmferry/internal/timing"
-	"github.com/vmferry/vmferry/internal/vsphere"
-	"github.com/vmferry/vmferry/k8sclient"
+	"github.com/vmferry/vmferry/internal/wiring"
 )
 
 // WaitQueue is the task queue of the activities that wait, so that they never
@@ -25,18 +22,14 @@ const WaitQueue = api.TaskQueue + "-waits"
 // Activities is what the steps share. Its exported methods are the activities,
 // and their names are stored in histories.
 type Activities struct {
-	Kube *k8sclient.Client
-	// Namespace is the control namespace.
-	Namespace string
-	// Allowed holds the patterns, as for path.Match, of the namespaces to import into.
-	Allowed   []string
-	Inventory forklift.Inventory
-	VCenters  *vsphere.Pool
-	Timing    timing.Timing
-	// UploadProxy and Bandwidth serve the direct engine.
-	UploadProxy cdi.Access
-	Bandwidth   pump.Limits
+	dependencies
+	bandwidth pump.Limits
 }
+
+type dependencies = wiring.Dependencies
+
+// New returns the activities of one worker. Only package worker can call it.
+func New(d wiring.Dependencies) *Activities { return &Activities{dependencies: d} }
 
 func (a *Activities) sources() source.Store {
 	return source.Store{Kube: a.Kube, Namespace: a.Namespace}

@@ -26,6 +26,7 @@ import (
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/timing"
 	"github.com/vmferry/vmferry/internal/vsphere"
+	"github.com/vmferry/vmferry/internal/wiring"
 	"github.com/vmferry/vmferry/k8sclient"
 	"github.com/vmferry/vmferry/workflows"
 )
@@ -107,8 +108,9 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	defer kube.Close()
-	steps := o.activities(kube)
-	defer steps.VCenters.Close(context.WithoutCancel(ctx))
+	shared := o.dependencies(kube)
+	steps := activities.New(shared)
+	defer shared.VCenters.Close(context.WithoutCancel(ctx))
 
 	fatal := make(chan error, 2)
 	options := sdk.Options{
@@ -121,7 +123,7 @@ func Run(ctx context.Context, o Options) error {
 	if o.Metrics != nil {
 		following, stop := context.WithCancel(context.WithoutCancel(ctx))
 		defer stop()
-		state = metrics.NewState(following, o.Temporal, record.Store{Kube: kube, Namespace: steps.Namespace}, logger)
+		state = metrics.NewState(following, o.Temporal, record.Store{Kube: kube, Namespace: shared.Namespace}, logger)
 		work, collectors := metrics.NewWork()
 		for _, collector := range append(collectors, state) {
 			if err := o.Metrics.Register(collector); err != nil {
@@ -136,7 +138,7 @@ func Run(ctx context.Context, o Options) error {
 	options.Interceptors = append(options.Interceptors, &drainer{})
 	waiting := sdk.New(o.Temporal, activities.WaitQueue, options)
 	searchable := ensureSearchAttributes(ctx, o.Temporal, cmp.Or(o.TemporalNamespace, client.DefaultNamespace), logger)
-	workflows.Workflows{Timing: steps.Timing, SearchAttributes: searchable}.Register(acting)
+	workflows.Workflows{Timing: shared.Timing, SearchAttributes: searchable}.Register(acting)
 	// Both stop at once: the one that waits may drain for long, and the other must take no more work meanwhile.
 	var started []sdk.Worker
 	defer func() {
@@ -160,8 +162,8 @@ func Run(ctx context.Context, o Options) error {
 	if o.OnReady != nil && ctx.Err() == nil {
 		o.OnReady()
 	}
-	logger.Info("vmferry worker is ready", zap.String("cluster", o.Kube.Host), zap.String("controlNamespace", steps.Namespace),
-		zap.Strings("allowedNamespaces", steps.Allowed), zap.String("inventory", steps.Inventory.URL))
+	logger.Info("vmferry worker is ready", zap.String("cluster", o.Kube.Host), zap.String("controlNamespace", shared.Namespace),
+		zap.Strings("allowedNamespaces", shared.Allowed), zap.String("inventory", shared.Inventory.URL))
 	select {
 	case <-ctx.Done():
 		logger.Info("vmferry worker is stopping", zap.Stringer("drain", o.Drain))
@@ -171,19 +173,19 @@ func Run(ctx context.Context, o Options) error {
 	}
 }
 
-func (o Options) activities(kube *k8sclient.Client) *activities.Activities {
-	a := &activities.Activities{
+func (o Options) dependencies(kube *k8sclient.Client) wiring.Dependencies {
+	d := wiring.Dependencies{
 		Kube: kube, Namespace: cmp.Or(o.ControlNamespace, DefaultControlNamespace), Allowed: o.AllowedNamespaces, VCenters: &vsphere.Pool{},
 	}
-	a.UploadProxy = o.uploadProxy()
-	a.UploadProxy.APIServer = o.Kube.Host
-	a.Timing, _ = timing.Parse(o.Deadlines) // Validate has read it
-	if len(a.Allowed) == 0 {
-		a.Allowed = []string{DefaultAllowedNamespace}
+	d.UploadProxy = o.uploadProxy()
+	d.UploadProxy.APIServer = o.Kube.Host
+	d.Timing, _ = timing.Parse(o.Deadlines) // Validate has read it
+	if len(d.Allowed) == 0 {
+		d.Allowed = []string{DefaultAllowedNamespace}
 	}
-	a.Inventory = forklift.Client{Kube: kube, Namespace: a.Namespace}.Inventory(forklift.Access{
+	d.Inventory = forklift.Client{Kube: kube, Namespace: d.Namespace}.Inventory(forklift.Access{
 		ForkliftNamespace: cmp.Or(o.ForkliftNamespace, DefaultForkliftNamespace), Config: o.Kube,
 		URL: strings.TrimSuffix(o.InventoryURL, "/"), CAFile: o.InventoryCAFile, ServerName: o.InventoryServerName,
 	})
-	return a
+	return d
 }
