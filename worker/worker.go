@@ -138,7 +138,7 @@ func Run(ctx context.Context, o Options) error {
 	options.Interceptors = append(options.Interceptors, &drainer{})
 	waiting := sdk.New(o.Temporal, activities.WaitQueue, options)
 	searchable := ensureSearchAttributes(ctx, o.Temporal, cmp.Or(o.TemporalNamespace, client.DefaultNamespace), logger)
-	workflows.Workflows{Timing: shared.Timing, SearchAttributes: searchable}.Register(acting)
+	workflows.Register(acting, shared.Timing, searchable)
 	// Both stop at once: the one that waits may drain for long, and the other must take no more work meanwhile.
 	var started []sdk.Worker
 	defer func() {

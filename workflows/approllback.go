@@ -20,7 +20,7 @@ var (
 
 // rollbackApp is the RollbackApp workflow. The members that are still open turn back by themselves, and
 // each of the others gets a Rollback. They keep their order through the app's record.
-func (w Workflows) rollbackApp(root workflow.Context, input json.RawMessage) (api.WaveStatus, error) {
+func (w definitions) rollbackApp(root workflow.Context, input json.RawMessage) (api.WaveStatus, error) {
 	ctx, _ := workflow.NewDisconnectedContext(root)
 	status := api.WaveStatus{ID: workflow.GetInfo(ctx).WorkflowExecution.ID, Phase: api.PhasePreflight, WaitingFor: "vCenter to confirm the sources", Imports: []api.ImportStatus{}}
 	if err := workflow.SetQueryHandler(ctx, api.QueryStatus, func() (api.WaveStatus, error) { return status, nil }); err != nil {
@@ -44,7 +44,7 @@ func (w Workflows) rollbackApp(root workflow.Context, input json.RawMessage) (ap
 	return status, nil
 }
 
-func (w Workflows) takeAppBack(ctx workflow.Context, ref api.AppRef, record string, status *api.WaveStatus) *api.Error {
+func (w definitions) takeAppBack(ctx workflow.Context, ref api.AppRef, record string, status *api.WaveStatus) *api.Error {
 	in, earlier := activities.AppProgressInput{Record: record}, status.Imports
 	var children []workflow.Future
 	failed := func(child workflow.Future) bool { return child.IsReady() && sequelFailure(ctx, child) != nil }

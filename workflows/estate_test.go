@@ -60,7 +60,7 @@ func newEstate(t *testing.T, start string, guests map[string]*guest) *estate {
 	e.env.SetStartTime(moment(start))
 	e.env.SetTestTimeout(time.Minute)
 	e.env.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{e}, DeadlockDetectionTimeout: time.Minute})
-	Workflows{Timing: timing.Default(), SearchAttributes: true}.Register(e.env)
+	Register(e.env, timing.Default(), true)
 	return e
 }
 

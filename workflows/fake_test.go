@@ -51,7 +51,7 @@ func newSite(t *testing.T) *site {
 	s := &site{t: t, env: suite.NewTestWorkflowEnvironment(), sourceOn: true, calls: map[string]int{}, before: map[string]func(int) error{}, after: map[string]func(int) error{}}
 	s.env.SetStartTime(epoch)
 	s.env.SetTestTimeout(time.Minute)
-	Workflows{Timing: timing.Default(), SearchAttributes: true}.Register(s.env)
+	Register(s.env, timing.Default(), true)
 	for method := range reflect.TypeOf(do).Methods() {
 		s.env.RegisterActivityWithOptions(func(_ context.Context, input json.RawMessage) (any, error) { return s.call(method.Name, input) }, activity.RegisterOptions{Name: method.Name})
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // importVM is the ImportVM workflow. resume is set only when it continues as new, and member only by a wave.
-func (w Workflows) importVM(root workflow.Context, input json.RawMessage, resume *state, member *member) (api.ImportStatus, error) {
+func (w definitions) importVM(root workflow.Context, input json.RawMessage, resume *state, member *member) (api.ImportStatus, error) {
 	// A cancel, ours or Temporal's, ends the steps on forward. Undoing runs on ctx, which nothing ends.
 	ctx, _ := workflow.NewDisconnectedContext(root)
 	r, err := w.newRun(ctx)

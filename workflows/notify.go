@@ -24,7 +24,7 @@ type notification struct {
 }
 
 // notify is the Notify workflow. It fails if a webhook never took the event, which is where that can be seen.
-func (w Workflows) notify(ctx workflow.Context, n notification) (failures error) {
+func (w definitions) notify(ctx workflow.Context, n notification) (failures error) {
 	// Anyone could start it, and so have words of their own signed.
 	if workflow.GetInfo(ctx).ParentWorkflowExecution == nil {
 		return refuse(api.Errorf(api.CodeRefused, "Only imports and waves send events."))

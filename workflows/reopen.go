@@ -10,18 +10,18 @@ import (
 )
 
 // rollback is the Rollback workflow: back to the source of an import that has closed.
-func (w Workflows) rollback(ctx workflow.Context, input json.RawMessage) (api.ImportStatus, error) {
+func (w definitions) rollback(ctx workflow.Context, input json.RawMessage) (api.ImportStatus, error) {
 	return w.reopen(ctx, input, true)
 }
 
 // recover is the Recover workflow: it finishes a terminated import that had committed, and undoes one that had not.
-func (w Workflows) recover(ctx workflow.Context, input json.RawMessage) (api.ImportStatus, error) {
+func (w definitions) recover(ctx workflow.Context, input json.RawMessage) (api.ImportStatus, error) {
 	return w.reopen(ctx, input, false)
 }
 
 // reopen works from the record alone. It cannot be canceled, since stopping halfway would be an outage.
 // It completes whenever it has done its job, with the import's outcome as its result.
-func (w Workflows) reopen(root workflow.Context, input json.RawMessage, rollback bool) (api.ImportStatus, error) {
+func (w definitions) reopen(root workflow.Context, input json.RawMessage, rollback bool) (api.ImportStatus, error) {
 	ctx, _ := workflow.NewDisconnectedContext(root)
 	r, err := w.newRun(ctx)
 	if err != nil {

@@ -29,7 +29,7 @@ func readHistory(t *testing.T, path string) *historypb.History {
 // replay uses other deadlines and settings than the worker that recorded, as an upgraded worker may.
 func replay(history *historypb.History) error {
 	replayer := worker.NewWorkflowReplayer()
-	Workflows{Timing: timing.Default()}.Register(replayer)
+	Register(replayer, timing.Default(), false)
 	return replayer.ReplayWorkflowHistory(quiet, history)
 }
 

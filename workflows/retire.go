@@ -18,7 +18,7 @@ var (
 )
 
 // retire is the Retire workflow. It does not insist, because a rollback waits for it and it can always be run again.
-func (w Workflows) retire(root workflow.Context, input json.RawMessage) (result api.Retired, err error) {
+func (w definitions) retire(root workflow.Context, input json.RawMessage) (result api.Retired, err error) {
 	in := activities.RetireInput{Ref: activities.Ref{Run: workflow.GetInfo(root).FirstRunID}}
 	failure := read(input, &in.Input)
 	if failure == nil {
@@ -41,7 +41,7 @@ func (w Workflows) retire(root workflow.Context, input json.RawMessage) (result 
 	return result, nil
 }
 
-func (w Workflows) retireSource(ctx workflow.Context, in activities.RetireInput) *api.Error {
+func (w definitions) retireSource(ctx workflow.Context, in activities.RetireInput) *api.Error {
 	if failure := execute(ctx, w.Timing, stepBeginRetirement, in, nil); failure != nil {
 		return failure
 	}

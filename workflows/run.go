@@ -88,7 +88,7 @@ type run struct {
 }
 
 // newRun answers queries, signals and updates from the first moment. ctx must not be cancelable.
-func (w Workflows) newRun(ctx workflow.Context) (*run, error) {
+func (w definitions) newRun(ctx workflow.Context) (*run, error) {
 	info := workflow.GetInfo(ctx)
 	r := &run{timing: w.Timing, interrupt: func() {}}
 	r.Ref.Run, r.Status.ID, r.Status.Phase = info.FirstRunID, info.WorkflowExecution.ID, api.PhasePreflight
@@ -101,7 +101,7 @@ func (w Workflows) newRun(ctx workflow.Context) (*run, error) {
 	return r, err
 }
 
-func (w Workflows) noteSettings(ctx workflow.Context) (noted settings, err error) {
+func (w definitions) noteSettings(ctx workflow.Context) (noted settings, err error) {
 	err = workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Note the worker's settings"}, func(workflow.Context) any {
 		return settings{Searchable: w.SearchAttributes, IdlePlan: w.Timing.IdlePlan}
 	}).Get(&noted)

@@ -21,7 +21,7 @@ type uploadRun struct {
 }
 
 // upload is the Upload workflow. The bytes go from `vmferry upload` to CDI, and never through Temporal.
-func (w Workflows) upload(root workflow.Context, input json.RawMessage) (api.ImportStatus, error) {
+func (w definitions) upload(root workflow.Context, input json.RawMessage) (api.ImportStatus, error) {
 	ctx, _ := workflow.NewDisconnectedContext(root)
 	r, err := w.newRun(ctx)
 	if err != nil {

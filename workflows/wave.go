@@ -92,7 +92,7 @@ type waveImport struct {
 }
 
 // wave is the Wave workflow.
-func (w Workflows) wave(root workflow.Context, input json.RawMessage) (api.WaveStatus, error) {
+func (w definitions) wave(root workflow.Context, input json.RawMessage) (api.WaveStatus, error) {
 	// Temporal's cancel is taken as ours: each import is told, and the wave waits until all are undone.
 	ctx, _ := workflow.NewDisconnectedContext(root)
 	v, err := w.newWave(ctx)
@@ -129,7 +129,7 @@ func (w Workflows) wave(root workflow.Context, input json.RawMessage) (api.WaveS
 	}
 }
 
-func (w Workflows) newWave(ctx workflow.Context) (*wave, error) {
+func (w definitions) newWave(ctx workflow.Context) (*wave, error) {
 	v := &wave{timing: w.Timing, inbox: inbox{waiting: true}, status: api.WaveStatus{
 		ID: workflow.GetInfo(ctx).WorkflowExecution.ID, Phase: api.PhasePreflight, WaitingFor: "the checks of its VMs", Imports: []api.ImportStatus{},
 	}}

@@ -26,7 +26,7 @@ type surveyed struct {
 }
 
 // surveyWave returns the problems of the document, or else what vCenter and the cluster say of it.
-func surveyWave(ctx workflow.Context, w Workflows, input json.RawMessage) (s surveyed, problems []api.Problem, failure *api.Error) {
+func surveyWave(ctx workflow.Context, w definitions, input json.RawMessage) (s surveyed, problems []api.Problem, failure *api.Error) {
 	//workflowcheck:ignore it only reads its argument and the rules of time zones: see docs/upgrading.md
 	file, problems := wavefile.Read(input)
 	if s.doc = file.Wave; problems != nil {
@@ -46,7 +46,7 @@ func surveyWave(ctx workflow.Context, w Workflows, input json.RawMessage) (s sur
 }
 
 // checkWave is the CheckWave workflow.
-func (w Workflows) checkWave(ctx workflow.Context, input json.RawMessage) (api.WaveCheck, error) {
+func (w definitions) checkWave(ctx workflow.Context, input json.RawMessage) (api.WaveCheck, error) {
 	s, problems, failure := surveyWave(ctx, w, input)
 	if failure != nil {
 		problems = append(problems, api.Problem{Path: "source", Code: failure.Code, Message: failure.Message})
@@ -65,7 +65,7 @@ func (w Workflows) checkWave(ctx workflow.Context, input json.RawMessage) (api.W
 // survey refuses a wave that is wrong as a whole. A VM whose preflight would fail now is only
 // warned of, since its turn may be weeks away.
 func (v *wave) survey(ctx workflow.Context, input json.RawMessage) *api.Error {
-	s, problems, failure := surveyWave(ctx, Workflows{Timing: v.timing}, input)
+	s, problems, failure := surveyWave(ctx, definitions{Timing: v.timing}, input)
 	// Its webhooks are told of a refusal too, since a scheduled wave has nobody watching.
 	if problems == nil || s.VMs != nil {
 		v.doc = s.doc

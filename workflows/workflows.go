@@ -16,8 +16,8 @@ import (
 	"github.com/vmferry/vmferry/internal/timing"
 )
 
-// Workflows holds a worker's settings.
-type Workflows struct {
+// definitions holds a worker's settings. Its methods are the workflows.
+type definitions struct {
 	// Timing sets the lengths of timeouts, which replay does not compare. See settings for the rest.
 	Timing timing.Timing
 	// SearchAttributes is true when the Temporal namespace has vmferry's. Each run records it.
@@ -29,8 +29,9 @@ type Registry interface {
 	RegisterWorkflowWithOptions(workflow any, options workflow.RegisterOptions)
 }
 
-// Register adds every workflow under its public name.
-func (w Workflows) Register(registry Registry) {
+// Register adds every workflow under its public name. searchAttributes says whether the Temporal namespace has vmferry's.
+func Register(registry Registry, t timing.Timing, searchAttributes bool) {
+	w := definitions{Timing: t, SearchAttributes: searchAttributes}
 	registry.RegisterWorkflowWithOptions(w.notify, workflow.RegisterOptions{Name: api.WorkflowNotify})
 	registry.RegisterWorkflowWithOptions(w.checkWave, workflow.RegisterOptions{Name: api.WorkflowCheckWave})
 	registry.RegisterWorkflowWithOptions(w.rollbackApp, workflow.RegisterOptions{Name: api.WorkflowRollbackApp})
@@ -44,7 +45,7 @@ func (w Workflows) Register(registry Registry) {
 }
 
 // resolveVM lets a client that can reach only Temporal learn a VM's id.
-func (w Workflows) resolveVM(ctx workflow.Context, input json.RawMessage) (api.Source, error) {
+func (w definitions) resolveVM(ctx workflow.Context, input json.RawMessage) (api.Source, error) {
 	var ref api.VMRef
 	var resolved activities.Resolved
 	failure := read(input, &ref)
