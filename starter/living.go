@@ -8,14 +8,14 @@ import (
 	"github.com/vmferry/vmferry/api"
 )
 
-// Running reports whether a run, or a continuation of it, is still open.
-func (c *Client) Running(ctx context.Context, run Run) (bool, error) {
+// IsOpen reports whether a run, or a continuation of it, is still open.
+func (c *Client) IsOpen(ctx context.Context, run Run) (bool, error) {
 	d, err := c.describe(ctx, run.WorkflowID, "")
 	return d != nil && open(d) && runOf(d).RunID == run.RunID, err
 }
 
-// OpenImports returns the imports and uploads that are running. One that has just started may be missing.
-func (c *Client) OpenImports(ctx context.Context) (runs []Run, err error) {
+// ListOpenImports returns the imports and uploads that are running. One that has just started may be missing.
+func (c *Client) ListOpenImports(ctx context.Context) (runs []Run, err error) {
 	ids, err := c.list(ctx, fmt.Sprintf("WorkflowType IN (%q, %q) AND ExecutionStatus = 'Running'", api.WorkflowImportVM, api.WorkflowUpload), math.MaxInt)
 	for _, id := range ids {
 		d, err := c.describe(ctx, id, "")

@@ -14,7 +14,7 @@ func (c *Client) Retire(ctx context.Context, in api.RetireInput) (result api.Ret
 	}
 	id := in.ID
 	if id == "" {
-		vm, err := c.Resolve(ctx, api.VMRef{Source: in.Source, VM: in.VM})
+		vm, err := c.ResolveVM(ctx, api.VMRef{Source: in.Source, VM: in.VM})
 		if err != nil {
 			return result, err
 		}

@@ -118,8 +118,8 @@ func (c *Client) lastFired(ctx context.Context, id string) *description {
 	return wave
 }
 
-// Schedules returns the schedules of waves, by id. One that was made a moment ago may be missing.
-func (c *Client) Schedules(ctx context.Context) ([]Schedule, error) {
+// ListSchedules returns the schedules of waves, by id. One that was made a moment ago may be missing.
+func (c *Client) ListSchedules(ctx context.Context) ([]Schedule, error) {
 	schedules := []Schedule{}
 	entries, err := c.temporal.ScheduleClient().List(ctx, client.ScheduleListOptions{})
 	for err == nil && entries.HasNext() {
@@ -141,22 +141,32 @@ func (c *Client) Schedules(ctx context.Context) ([]Schedule, error) {
 	return schedules, nil
 }
 
-// PauseSchedule keeps a schedule from firing, or with paused false lets it again. A wave that it has started goes on.
-func (c *Client) PauseSchedule(ctx context.Context, id string, paused bool) error {
-	if _, err := c.Schedule(ctx, id); err != nil {
-		return err
-	}
-	handle := c.temporal.ScheduleClient().GetHandle(ctx, id)
-	if paused {
-		return handle.Pause(ctx, client.SchedulePauseOptions{Note: "Paused with vmferry"})
-	}
-	return handle.Unpause(ctx, client.ScheduleUnpauseOptions{Note: "Resumed with vmferry"})
+// PauseSchedule keeps a schedule from firing. A wave that it has started goes on.
+func (c *Client) PauseSchedule(ctx context.Context, id string) error {
+	return c.changeSchedule(ctx, id, func(h client.ScheduleHandle) error {
+		return h.Pause(ctx, client.SchedulePauseOptions{Note: "Paused with vmferry"})
+	})
+}
+
+// ResumeSchedule lets a paused schedule fire again.
+func (c *Client) ResumeSchedule(ctx context.Context, id string) error {
+	return c.changeSchedule(ctx, id, func(h client.ScheduleHandle) error {
+		return h.Unpause(ctx, client.ScheduleUnpauseOptions{Note: "Resumed with vmferry"})
+	})
 }
 
 // DeleteSchedule removes a schedule. A wave that it has started goes on.
 func (c *Client) DeleteSchedule(ctx context.Context, id string) error {
+	return c.changeSchedule(ctx, id, func(h client.ScheduleHandle) error { return h.Delete(ctx) })
+}
+
+// changeSchedule leaves the schedules of other programs alone.
+func (c *Client) changeSchedule(ctx context.Context, id string, change func(client.ScheduleHandle) error) error {
 	if _, err := c.Schedule(ctx, id); err != nil {
 		return err
 	}
-	return c.temporal.ScheduleClient().GetHandle(ctx, id).Delete(ctx)
+	if err := change(c.temporal.ScheduleClient().GetHandle(ctx, id)); err != nil {
+		return fmt.Errorf("change schedule %s: %w", id, err)
+	}
+	return nil
 }

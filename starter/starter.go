@@ -42,8 +42,8 @@ type Run struct {
 	Wave bool
 }
 
-// Resolve finds a VM's id.
-func (c *Client) Resolve(ctx context.Context, ref api.VMRef) (api.Source, error) {
+// ResolveVM finds a VM's id.
+func (c *Client) ResolveVM(ctx context.Context, ref api.VMRef) (api.Source, error) {
 	if failure := ref.Validate(); failure != nil {
 		return api.Source{}, failure
 	}
@@ -78,12 +78,12 @@ func (c *Client) checkWorker(ctx context.Context) error {
 	return ErrNoWorker
 }
 
-// Import starts an import. id may be empty, for api.ImportID.
-func (c *Client) Import(ctx context.Context, id string, in api.ImportInput) (Run, error) {
+// StartImport starts an import. id may be empty, for api.ImportID.
+func (c *Client) StartImport(ctx context.Context, id string, in api.ImportInput) (Run, error) {
 	if failure := in.Validate(); failure != nil {
 		return Run{}, failure
 	}
-	vm, err := c.Resolve(ctx, api.VMRef{Source: in.Source, VM: in.VM})
+	vm, err := c.ResolveVM(ctx, api.VMRef{Source: in.Source, VM: in.VM})
 	if err != nil {
 		return Run{}, err
 	}
@@ -160,7 +160,7 @@ func (c *Client) reopen(ctx context.Context, workflow string, ref api.ImportRef)
 	}
 	id := ref.ID
 	if id == "" {
-		vm, err := c.Resolve(ctx, api.VMRef{Source: ref.Source, VM: ref.VM})
+		vm, err := c.ResolveVM(ctx, api.VMRef{Source: ref.Source, VM: ref.VM})
 		if err != nil {
 			return Run{}, err
 		}

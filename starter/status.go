@@ -154,9 +154,9 @@ func outcome[T any](ctx context.Context, c *Client, run Run, terminated T) (stat
 	return terminated, nil
 }
 
-// List returns the ids of the imports that Temporal knows, open ones first and
+// ListImports returns the ids of the imports that Temporal knows, open ones first and
 // then the latest, up to limit.
-func (c *Client) List(ctx context.Context, limit int) ([]string, error) {
+func (c *Client) ListImports(ctx context.Context, limit int) ([]string, error) {
 	return c.list(ctx, fmt.Sprintf("WorkflowType IN (%q, %q)", api.WorkflowImportVM, api.WorkflowUpload), limit)
 }
 

@@ -10,9 +10,9 @@ import (
 	"github.com/vmferry/vmferry/api"
 )
 
-// Upload starts an upload, or returns the open one of the same files and settings with resumed set.
-// The caller then sends the bytes: see UploadState, Vouch, Beat and FinishUpload.
-func (c *Client) Upload(ctx context.Context, in api.UploadInput) (run Run, resumed bool, err error) {
+// StartUpload starts an upload, or returns the open one of the same files and settings with resumed set.
+// The caller then sends the bytes: see UploadState, VouchForDisk, HeartbeatUpload and FinishUpload.
+func (c *Client) StartUpload(ctx context.Context, in api.UploadInput) (run Run, resumed bool, err error) {
 	if failure := in.Validate(); failure != nil {
 		return Run{}, false, failure
 	}
@@ -60,13 +60,13 @@ func (c *Client) UploadState(ctx context.Context, run Run) (state api.UploadStat
 	return state, answer.Get(&state)
 }
 
-// Vouch gives a disk's checksum. Call it once the disk is known to be whole, and before ending its request to CDI.
-func (c *Client) Vouch(ctx context.Context, run Run, sum api.Checksum) error {
+// VouchForDisk gives a disk's checksum. Call it once the disk is known to be whole, and before ending its request to CDI.
+func (c *Client) VouchForDisk(ctx context.Context, run Run, sum api.Checksum) error {
 	return c.temporal.SignalWorkflow(ctx, run.WorkflowID, run.RunID, api.SignalSent, sum)
 }
 
-// Beat keeps an upload from being abandoned, and shows its progress in the status. namespace is Temporal's.
-func (c *Client) Beat(ctx context.Context, namespace string, run Run, beat api.Heartbeat) error {
+// HeartbeatUpload keeps an upload from being abandoned, and shows its progress in the status. namespace is Temporal's.
+func (c *Client) HeartbeatUpload(ctx context.Context, namespace string, run Run, beat api.Heartbeat) error {
 	return c.temporal.RecordActivityHeartbeatByID(ctx, namespace, run.WorkflowID, run.RunID, api.UploadActivityID, beat)
 }
 

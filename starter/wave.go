@@ -47,7 +47,7 @@ func (c *Client) RollbackApp(ctx context.Context, ref api.AppRef) (Run, error) {
 	return c.start(ctx, api.AppRollbackID(ref.Wave, ref.App), summary("Roll back app %s%s", ref.App, ""), api.WorkflowRollbackApp, ref)
 }
 
-// ListWaves is List for waves.
+// ListWaves is ListImports for waves.
 func (c *Client) ListWaves(ctx context.Context, limit int) ([]string, error) {
 	return c.list(ctx, fmt.Sprintf("WorkflowType = %q", api.WorkflowWave), limit)
 }

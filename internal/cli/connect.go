@@ -79,7 +79,7 @@ func completeID(cmd *cobra.Command, args []string, _ string) (ids []string, _ co
 		defer cancel()
 		// With no Temporal there is nothing to offer, and nowhere to say so.
 		_ = withStarter(ctx, func(c *starter.Client) (err error) {
-			ids, err = c.List(ctx, defaultListLimit)
+			ids, err = c.ListImports(ctx, defaultListLimit)
 			return err
 		})
 	}

@@ -46,7 +46,7 @@ import to its end; Ctrl-C only stops following.`,
 				return a.refuse(asked, failure)
 			}
 			return withStarter(cmd.Context(), func(c *starter.Client) error {
-				run, err := c.Import(cmd.Context(), id, in)
+				run, err := c.StartImport(cmd.Context(), id, in)
 				if err != nil {
 					return a.refuse(asked, err)
 				}

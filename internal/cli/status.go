@@ -88,7 +88,7 @@ func statuses[T any](ctx context.Context, c *starter.Client, ids []string, read 
 }
 
 func (a *app) list(ctx context.Context, c *starter.Client, limit int) error {
-	ids, err := c.List(ctx, limit+1)
+	ids, err := c.ListImports(ctx, limit+1)
 	if err != nil {
 		return err
 	}

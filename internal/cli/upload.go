@@ -111,7 +111,7 @@ func (a *app) upload(cmd *cobra.Command, file string, f *uploadFlags) error {
 		return a.refuse(asked, err)
 	}
 	var resumed bool
-	if s.Run, resumed, err = s.Starter.Upload(cmd.Context(), in); err != nil {
+	if s.Run, resumed, err = s.Starter.StartUpload(cmd.Context(), in); err != nil {
 		return a.refuse(asked, err)
 	}
 	if resumed {

@@ -69,9 +69,9 @@ func (a *app) scheduleCommands() []*cobra.Command {
 		a.outputFlag(cmd)
 		return cmd
 	}
-	pause := func(paused bool) func(context.Context, *starter.Client, []string) error {
+	thenShow := func(change func(*starter.Client, context.Context, string) error) func(context.Context, *starter.Client, []string) error {
 		return func(ctx context.Context, c *starter.Client, args []string) error {
-			if err := c.PauseSchedule(ctx, args[0], paused); err != nil {
+			if err := change(c, ctx, args[0]); err != nil {
 				return err
 			}
 			s, err := c.Schedule(ctx, args[0])
@@ -83,7 +83,7 @@ func (a *app) scheduleCommands() []*cobra.Command {
 	}
 	return []*cobra.Command{
 		command("list", "List the schedules", func(ctx context.Context, c *starter.Client, _ []string) error {
-			schedules, err := c.Schedules(ctx)
+			schedules, err := c.ListSchedules(ctx)
 			switch {
 			case err != nil:
 				return err
@@ -94,8 +94,8 @@ func (a *app) scheduleCommands() []*cobra.Command {
 			}
 			return a.printTable(scheduleRows(schedules...))
 		}),
-		command("pause ID", "Keep a schedule from firing; a wave that it has started goes on", pause(true)),
-		command("resume ID", "Let a paused schedule fire again", pause(false)),
+		command("pause ID", "Keep a schedule from firing; a wave that it has started goes on", thenShow((*starter.Client).PauseSchedule)),
+		command("resume ID", "Let a paused schedule fire again", thenShow((*starter.Client).ResumeSchedule)),
 		command("delete ID", "Delete a schedule; a wave that it has started goes on", func(ctx context.Context, c *starter.Client, args []string) error {
 			switch err := c.DeleteSchedule(ctx, args[0]); {
 			case err != nil:

@@ -64,7 +64,7 @@ func (c Collector) owners(ctx context.Context, f *Findings) (owners, error) {
 		f.Notes = append(f.Notes, "Providers, and whatever has no record, are left alone. "+fault.Error())
 	}
 	// An import whose record was deleted under it waits for that to be restored.
-	open, err := c.Temporal.OpenImports(ctx)
+	open, err := c.Temporal.ListOpenImports(ctx)
 	if err != nil {
 		return all, err
 	}
@@ -96,7 +96,7 @@ func (c Collector) abandoned(ctx context.Context, rec *record.Record) (bool, err
 	if holder.Namespace != c.TemporalNamespace {
 		return false, nil
 	}
-	if running, err := c.Temporal.Running(ctx, starter.Run{WorkflowID: holder.WorkflowID, RunID: holder.FirstRunID}); running || err != nil {
+	if running, err := c.Temporal.IsOpen(ctx, starter.Run{WorkflowID: holder.WorkflowID, RunID: holder.FirstRunID}); running || err != nil {
 		return false, err
 	}
 	now, err := c.records().Get(ctx, rec.Name())

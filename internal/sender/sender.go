@@ -93,7 +93,7 @@ func (s *Sender) beat(ctx context.Context) {
 		}
 		p.Percent = int(p.Bytes * 100 / p.TotalBytes)
 		// A beat that is lost costs nothing, and an upload that has ended shows in its status.
-		_ = s.Starter.Beat(ctx, s.TemporalNamespace, s.Run, api.Heartbeat{Progress: &p})
+		_ = s.Starter.HeartbeatUpload(ctx, s.TemporalNamespace, s.Run, api.Heartbeat{Progress: &p})
 		if pause(ctx, 2*pollEvery) != nil {
 			return
 		}
@@ -200,7 +200,7 @@ func (f *filling) send(parent context.Context, claim string) error {
 		},
 		Seal: func(sum string) error {
 			f.to.SHA256 = sum
-			return insist(ctx, func() error { return f.Starter.Vouch(ctx, f.Run, api.Checksum{Disk: f.to.Name, SHA256: sum}) })
+			return insist(ctx, func() error { return f.Starter.VouchForDisk(ctx, f.Run, api.Checksum{Disk: f.to.Name, SHA256: sum}) })
 		},
 	}
 	// A read of a file ends by itself, so there is nothing to interrupt.
