@@ -88,3 +88,6 @@ func Errorf(code Code, format string, args ...any) *Error {
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
+
+// Acceptable reports whether a target that is held with this code can be kept with SignalAccept.
+func (c Code) Acceptable() bool { return c == CodeVerificationFailed || c == CodeHookFailed }

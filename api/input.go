@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 )
 
 // Values of ImportInput.Cutover. A time, as ParseTime reads it, is a third.
@@ -128,49 +127,4 @@ func (in ImportInput) problems() []error {
 		problems = append(problems, faultIn("checks", "checks need a started target: remove them, or noStart"))
 	}
 	return problems
-}
-
-// VMRef names a VM of a source.
-type VMRef struct {
-	Source string `json:"source"`
-	// VM is an id (vm-42), a name or an inventory path.
-	VM string `json:"vm"`
-}
-
-// Validate reports every problem that can be seen without a server.
-func (r VMRef) Validate() *Error { return joinProblems(r.problems()) }
-
-func (r VMRef) problems() []error {
-	return []error{
-		required("source", r.Source), label.validate("source", r.Source),
-		required("vm", strings.TrimSpace(r.VM)), bounded("vm", r.VM),
-	}
-}
-
-// ImportRef names an import that has closed, by its id or by its VM.
-type ImportRef struct {
-	ID     string `json:"id,omitempty"`
-	Source string `json:"source,omitempty"`
-	VM     string `json:"vm,omitempty"`
-	// By, Ticket and Reason go into the record.
-	By     string `json:"by,omitempty"`
-	Ticket string `json:"ticket,omitempty"`
-	Reason string `json:"reason,omitempty"`
-}
-
-// Validate reports every problem that can be seen without a server.
-func (r ImportRef) Validate() *Error {
-	problems := Decision{By: r.By, Ticket: r.Ticket, Reason: r.Reason}.problems()
-	switch {
-	case r.ID == "":
-		problems = append(problems, VMRef{Source: r.Source, VM: r.VM}.problems()...)
-	case r.Source != "" || r.VM != "":
-		problems = append(problems, errors.New("give id, or source and vm, but not both"))
-	}
-	return joinProblems(problems)
-}
-
-// ValidateSourceName checks the name of a source.
-func ValidateSourceName(name string) *Error {
-	return joinProblems([]error{required("source", name), label.validate("source", name)})
 }

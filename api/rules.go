@@ -72,3 +72,15 @@ func joinProblems(problems []error) *Error {
 func invalid(format string, args ...any) *Error {
 	return Errorf(CodeInvalidInput, format, args...)
 }
+
+// names checks a list of hooks or webhooks.
+func names(field string, list []string) (problems []error) {
+	const most = 24
+	if len(list) > most {
+		return []error{faultIn(field, "%s has %d names and the limit is %d", field, len(list), most)}
+	}
+	for _, name := range list {
+		problems = append(problems, required(field, name), label.validate(field, name))
+	}
+	return problems
+}

@@ -132,13 +132,3 @@ type WaveOptions struct {
 	Hooks  *Hooks   `json:"hooks,omitempty"`
 	Notify []string `json:"notify,omitzero"`
 }
-
-// Problem is something wrong with a wave.
-type Problem struct {
-	// Path leads to the value at fault, as in apps[0].tiers[1][0].
-	Path string `json:"path,omitempty"`
-	// Line counts from 1, and is set where the wave came from a file.
-	Line    int    `json:"line,omitempty"`
-	Code    Code   `json:"code"`
-	Message string `json:"message"`
-}

@@ -31,11 +31,6 @@ func (c *Client) CheckWave(ctx context.Context, wave api.Wave) (api.WaveCheck, e
 	return ask[api.WaveCheck](ctx, c, api.WorkflowCheckWave, summary("Check wave %s in %s", wave.Name, wave.Source), checkTimeout, wave)
 }
 
-// DecideWave is Decide for a wave, which also takes api.SignalPause, api.SignalResume and api.SignalDefer.
-func (c *Client) DecideWave(ctx context.Context, run Run, name string, d api.Decision) (api.WaveStatus, error) {
-	return decide[api.WaveStatus](ctx, c, run, name, d)
-}
-
 // RollbackApp goes back to the sources of an app that has committed, whether its wave is open, closed or forgotten.
 func (c *Client) RollbackApp(ctx context.Context, ref api.AppRef) (Run, error) {
 	if failure := ref.Validate(); failure != nil {
@@ -45,11 +40,6 @@ func (c *Client) RollbackApp(ctx context.Context, ref api.AppRef) (Run, error) {
 		return Run{}, err
 	}
 	return c.start(ctx, api.AppRollbackID(ref.Wave, ref.App), summary("Roll back app %s%s", ref.App, ""), api.WorkflowRollbackApp, ref)
-}
-
-// ListWaves is ListImports for waves.
-func (c *Client) ListWaves(ctx context.Context, limit int) ([]string, error) {
-	return c.list(ctx, fmt.Sprintf("WorkflowType = %q", api.WorkflowWave), limit)
 }
 
 // WaveStatus returns a wave's status, with each working import as that import has it now,

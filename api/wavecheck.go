@@ -1,0 +1,33 @@
+package api
+
+import "time"
+
+// Problem is something wrong with a wave.
+type Problem struct {
+	// Path leads to the value at fault, as in apps[0].tiers[1][0].
+	Path string `json:"path,omitempty"`
+	// Line counts from 1, and is set where the wave came from a file.
+	Line    int    `json:"line,omitempty"`
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+}
+
+// WaveCheck is the result of WorkflowCheckWave.
+type WaveCheck struct {
+	Problems []Problem `json:"problems"`
+	// Imported counts the VMs that have been imported already.
+	Imported int `json:"imported"`
+	// DiskMiBPerSecond is the rate behind the forecasts. It is zero if they rest on the defaults.
+	DiskMiBPerSecond float64    `json:"diskMiBPerSecond,omitempty"`
+	Forecasts        []Forecast `json:"forecasts,omitempty"`
+}
+
+// Forecast is what is expected of an app, or of a VM on its own.
+type Forecast struct {
+	App      string   `json:"app,omitempty"`
+	VMs      []string `json:"vms"`
+	Precopy  Duration `json:"precopy,omitempty"`
+	Downtime Duration `json:"downtime"`
+	// Earliest is the first time at which the cutover fits a window, were it the only one. It is zero if no source runs.
+	Earliest time.Time `json:"earliest,omitzero"`
+}

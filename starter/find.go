@@ -1,0 +1,91 @@
+package starter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+
+	"github.com/vmferry/vmferry/api"
+)
+
+type description = workflowservice.DescribeWorkflowExecutionResponse
+
+func open(d *description) bool {
+	return d.GetWorkflowExecutionInfo().GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING
+}
+
+func runOf(d *description) Run {
+	info := d.GetWorkflowExecutionInfo()
+	return Run{WorkflowID: info.GetExecution().GetWorkflowId(), RunID: info.GetFirstRunId(), Wave: isWave(info.GetType().GetName())}
+}
+
+func isWave(workflow string) bool {
+	return workflow == api.WorkflowWave || workflow == api.WorkflowRollbackApp
+}
+
+// describe returns nil for a workflow that Temporal does not know, or that is not vmferry's.
+func (c *Client) describe(ctx context.Context, id, runID string) (*description, error) {
+	d, err := c.temporal.DescribeWorkflow(ctx, id, runID)
+	if _, unknown := errors.AsType[*serviceerror.NotFound](err); unknown {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("look up %s: %w", id, err)
+	}
+	switch d.RawResponse.GetWorkflowExecutionInfo().GetType().GetName() {
+	case api.WorkflowImportVM, api.WorkflowRollback, api.WorkflowRecover, api.WorkflowUpload, api.WorkflowWave, api.WorkflowRollbackApp:
+		return d.RawResponse, nil
+	}
+	return nil, nil
+}
+
+// find returns the workflow with the last word on an import: itself, or a later
+// rollback or recovery that is under way or did its job.
+func (c *Client) find(ctx context.Context, id string) (*description, error) {
+	latest, err := c.describe(ctx, id, "")
+	if err != nil || latest != nil && open(latest) {
+		return latest, err
+	}
+	for _, workflow := range []string{api.WorkflowRecover, api.WorkflowRollback} {
+		sequel, err := c.describe(ctx, api.SequelID(workflow, id), "")
+		if err != nil {
+			return nil, err
+		}
+		if sequel != nil && sequel.GetWorkflowExecutionInfo().GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_FAILED && startOf(sequel).After(startOf(latest)) {
+			latest = sequel
+		}
+	}
+	return latest, nil
+}
+
+// Find returns a wave, the latest wave of a schedule, or the workflow that has the last word on an import.
+func (c *Client) Find(ctx context.Context, id string) (Run, error) {
+	found, err := c.find(ctx, id)
+	if err == nil && (found == nil || runOf(found).Wave && !open(found)) {
+		// A wave that was started by hand and a schedule's may share a name.
+		if fired := c.lastFired(ctx, id); startOf(fired).After(startOf(found)) {
+			found = fired
+		}
+	}
+	if err == nil && found == nil {
+		err = notFound(id)
+	}
+	return runOf(found), err
+}
+
+func startOf(d *description) time.Time { return d.GetWorkflowExecutionInfo().GetStartTime().AsTime() }
+
+func notFound(id string) error {
+	return api.Errorf(api.CodeImportNotFound, "Temporal has no import or wave %q. List the ones that it has with `vmferry status`.", id)
+}
+
+// IsOpen reports whether a run, or a continuation of it, is still open.
+func (c *Client) IsOpen(ctx context.Context, run Run) (bool, error) {
+	d, err := c.describe(ctx, run.WorkflowID, "")
+	return d != nil && open(d) && runOf(d).RunID == run.RunID, err
+}
