@@ -54,12 +54,6 @@ files, or vInfo alone. The exit status is 0 whatever the verdicts.`,
 	return cmd
 }
 
-func (a *app) sayNotes(notes []string) {
-	for _, note := range notes {
-		a.say("Note: %s", note)
-	}
-}
-
 func (a *app) printAssessment(assessment assess.Assessment) error {
 	size := func(mib int64) string {
 		if mib == 0 {
@@ -93,13 +87,4 @@ func (a *app) printAssessment(assessment assess.Assessment) error {
 	lines = append(lines, "", verdicts, fmt.Sprintf("%s, %s of memory, %s of storage. Copying all at once takes %s of quota.",
 		text.Count(t.CPUs, "vCPU"), text.MiB(t.MemoryMiB), text.MiB(t.StorageMiB), text.MiB(t.TransitMiB)))
 	return errors.Join(a.printTable(vms), a.printLines(lines))
-}
-
-func (a *app) printLines(lines []string) error {
-	for _, line := range lines {
-		if err := a.print(line); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -8,12 +8,15 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
 	"go.temporal.io/sdk/log"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/vmferry/vmferry/internal/source"
+	"github.com/vmferry/vmferry/k8sclient"
 	"github.com/vmferry/vmferry/starter"
 	"github.com/vmferry/vmferry/worker"
 )
@@ -22,10 +25,14 @@ const dialTimeout = 10 * time.Second
 
 type clusterFlags struct{ kubeconfig, context, namespace string }
 
-func (a *app) clusterFlags(cmd *cobra.Command) {
-	flags := cmd.PersistentFlags()
+func (a *app) kubeconfigFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.cluster.kubeconfig, "kubeconfig", "", "kubeconfig file (default $KUBECONFIG or ~/.kube/config)")
 	flags.StringVar(&a.cluster.context, "context", "", "kubeconfig context")
+}
+
+func (a *app) clusterFlags(cmd *cobra.Command) {
+	flags := cmd.PersistentFlags()
+	a.kubeconfigFlags(flags)
 	flags.StringVar(&a.cluster.namespace, "control-namespace", worker.DefaultControlNamespace, "namespace of sources, records and Forklift's objects")
 	envFlag(flags, "control-namespace")
 }
@@ -84,4 +91,17 @@ func completeID(cmd *cobra.Command, args []string, _ string) (ids []string, _ co
 		})
 	}
 	return ids, cobra.ShellCompDirectiveNoFileComp
+}
+
+func (a *app) withSources(do func(source.Store) error) error {
+	config, err := a.kubeConfig()
+	if err != nil {
+		return err
+	}
+	kube, err := k8sclient.New(config)
+	if err != nil {
+		return err
+	}
+	defer kube.Close()
+	return do(source.Store{Kube: kube, Namespace: a.cluster.namespace})
 }

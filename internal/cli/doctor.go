@@ -76,10 +76,7 @@ func (a *app) printFindings(findings []doctor.Finding, strict bool) (err error) 
 	}
 	passed := counts[doctor.Failure] == 0 && (!strict || counts[doctor.Warning] == 0)
 	if a.json() {
-		err = a.printJSON(struct {
-			OK       bool             `json:"ok"`
-			Findings []doctor.Finding `json:"findings"`
-		}{passed, findings})
+		err = a.printJSON(doctorDocument{passed, findings})
 	} else if err = a.printTable(rows); err == nil {
 		err = a.print(text.Count(counts[doctor.Failure], "failure") + ", " + text.Count(counts[doctor.Warning], "warning") + ".")
 	}

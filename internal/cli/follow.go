@@ -65,3 +65,32 @@ func (a *app) report(status api.ImportStatus, done goal) error {
 	}
 	return nil
 }
+
+// followWave shows a wave until it ends or enough is true. It fails if the wave ended as none of the outcomes.
+func (a *app) followWave(parent context.Context, c *starter.Client, run starter.Run, enough func(api.WaveStatus) bool, outcomes ...api.Phase) error {
+	ctx, stop := context.WithCancel(parent)
+	defer stop()
+	screen := &waveScreen{out: a.err}
+	status, err := c.WatchWave(ctx, run, func(s api.WaveStatus) {
+		if enough != nil && enough(s) {
+			stop()
+		} else {
+			screen.update(s, time.Now())
+		}
+	})
+	screen.clear()
+	if err != nil && (ctx.Err() == nil || parent.Err() != nil) {
+		a.say("Detached: the wave goes on. Follow it with `vmferry status %s --watch`.", text.Shell(status.ID))
+		if parent.Err() != nil {
+			err = errReported
+		}
+		return errors.Join(err, a.printWave(status))
+	}
+	if err := a.printWave(status); err != nil {
+		return err
+	}
+	if status.Phase.Ended() && len(outcomes) > 0 && !slices.Contains(outcomes, status.Phase) {
+		return errReported
+	}
+	return nil
+}

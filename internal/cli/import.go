@@ -9,11 +9,6 @@ import (
 	"github.com/vmferry/vmferry/starter"
 )
 
-// importCommands are those that bring one VM in.
-func (a *app) importCommands() []*cobra.Command {
-	return []*cobra.Command{a.importCommand(), a.uploadCommand()}
-}
-
 func (a *app) importCommand() *cobra.Command {
 	var (
 		in                      api.ImportInput
@@ -99,20 +94,4 @@ func parseHooks(pairs []string) (hooks api.Hooks, err error) {
 		*list = append(*list, name)
 	}
 	return hooks, nil
-}
-
-// parseNetworks splits at the last "=", since a vSphere name may hold one and a Kubernetes name may not.
-func parseNetworks(pairs []string) (map[string]string, error) {
-	networks := map[string]string{}
-	for _, pair := range pairs {
-		at := strings.LastIndex(pair, "=")
-		if at <= 0 {
-			return nil, usagef("--network is %q: write FROM=TO, as in 'VM Network=backend'", pair)
-		}
-		if _, twice := networks[pair[:at]]; twice {
-			return nil, usagef("--network maps %q twice: keep one", pair[:at])
-		}
-		networks[pair[:at]] = pair[at+1:]
-	}
-	return networks, nil
 }

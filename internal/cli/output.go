@@ -1,23 +1,17 @@
 package cli
 
 import (
-	"bufio"
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/present"
 	"github.com/vmferry/vmferry/internal/text"
 )
 
@@ -67,8 +61,10 @@ func (a *app) printJSON(document any) error {
 	return err
 }
 
-func (a *app) printTable(rows [][]string) error {
-	table := tabwriter.NewWriter(a.out, 0, 0, 2, ' ', 0)
+func (a *app) printTable(rows [][]string) error { return writeTable(a.out, rows) }
+
+func writeTable(out io.Writer, rows [][]string) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i := range row {
 			row[i] = text.Terminal(row[i])
@@ -78,85 +74,17 @@ func (a *app) printTable(rows [][]string) error {
 	return table.Flush()
 }
 
-func (a *app) printStatus(s api.ImportStatus) error {
-	if a.json() {
-		return a.printJSON(s)
-	}
-	rows := [][]string{{"Import:", s.ID}}
-	for _, row := range present.Rows(localTimes(s), time.Now(), true) {
-		rows = append(rows, []string{row.Label + ":", row.Text})
-	}
-	if next := nextCommand(s); next != "" {
-		rows = append(rows, []string{"Next:", next})
-	}
-	return a.printTable(rows)
-}
-
-// localTimes shows times in this machine's zone, beside UTC, unless they were given in another.
-func localTimes(s api.ImportStatus) api.ImportStatus {
-	local := func(t *time.Time) {
-		if _, east := t.Zone(); east == 0 {
-			*t = t.Local()
+func (a *app) printLines(lines []string) error {
+	for _, line := range lines {
+		if err := a.print(line); err != nil {
+			return err
 		}
 	}
-	if s.Approval != nil {
-		s.Approval = new(*s.Approval)
-		local(&s.Approval.GivenAt)
-		local(&s.Approval.At)
-		local(&s.Approval.Expires)
-	}
-	return s
+	return nil
 }
 
-// nextCommand is what an import needs a person to run, if anything.
-func nextCommand(s api.ImportStatus) string {
-	switch id := text.Shell(s.ID); {
-	case s.Phase == api.PhaseAwaitingCutover && s.Approval == nil && s.Wave != "":
-		return "vmferry status " + text.Shell(s.Wave)
-	case s.Phase == api.PhaseAwaitingCutover && s.Approval == nil:
-		return "vmferry approve " + id
-	case s.Phase == api.PhaseNeedsAttention && s.Error != nil && s.Error.Code.Acceptable():
-		return "vmferry rollback " + id + ", or vmferry accept " + id
-	case s.Phase == api.PhaseFailed && s.Error != nil && s.Error.Code == api.CodeTerminated && s.Active == "":
-		return "vmferry recover " + id
+func (a *app) sayNotes(notes []string) {
+	for _, note := range notes {
+		a.say("Note: %s", note)
 	}
-	return ""
-}
-
-// refuse reports an error that came before any status, as a document if one was asked for.
-func (a *app) refuse(s api.ImportStatus, err error) error {
-	if !a.json() {
-		return err
-	}
-	s.Error, _ = errors.AsType[*api.Error](err)
-	if s.Error == nil {
-		s.Error = &api.Error{Code: api.CodeStepFailed, Message: err.Error()}
-	}
-	if s.Phase == "" {
-		s.Phase = api.PhaseFailed
-	}
-	return errors.Join(err, a.printJSON(s))
-}
-
-var errDeclined = errors.New("not confirmed, so nothing was changed")
-
-// confirm asks a question on a terminal. Elsewhere there is nobody to ask.
-func (a *app) confirm(ctx context.Context, question string) error {
-	if !isTerminal(a.in) {
-		return nil
-	}
-	_, _ = fmt.Fprint(a.err, text.Terminal(question)+" [y/N] ")
-	answers := make(chan string, 1)
-	go func() {
-		answer, _ := bufio.NewReader(a.in).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(answer))
-	}()
-	select {
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-ctx.Done():
-	}
-	return errDeclined
 }

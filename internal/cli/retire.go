@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -18,10 +16,7 @@ func (a *app) retireCommand() *cobra.Command {
 	var v verb
 	var in api.RetireInput
 	cmd := a.verb(&v, "retire ID", "Quarantine the source of a successful import, or destroy it", func(ctx context.Context, c *starter.Client, id string) (err error) {
-		in.ImportRef = api.ImportRef{ID: id, By: v.By, Ticket: v.Ticket, Reason: v.Reason}
-		if v.source != "" {
-			in.ID, in.Source, in.VM = "", v.source, id
-		}
+		in.ImportRef = v.importRef(id)
 		switch {
 		case in.Destroy && in.ConfirmName == "":
 			in.ConfirmName, err = a.askName(ctx, id)
@@ -51,7 +46,7 @@ quarantine for the holding period, and the VM's name. Both are safe to repeat.`
   vmferry retire web-01 --source prod --destroy
   vmferry retire import-prod-vm-42 --destroy --hold 72h --confirm-name web-01`
 	flags := cmd.Flags()
-	flags.StringVar(&v.source, "source", "", "read ID as a VM of this source")
+	v.sourceFlag(cmd)
 	flags.BoolVar(&in.Destroy, "destroy", false, "delete the source and its disks")
 	flags.BoolVar(&in.DiscardChanges, "discard-changes", false, "destroy a source even though it has been powered on since the cutover")
 	flags.StringVar(&in.ConfirmName, "confirm-name", "", "the `name` that the VM was imported under, instead of typing it; --yes does not replace it")
@@ -65,20 +60,11 @@ func (a *app) askName(ctx context.Context, id string) (string, error) {
 		a.say("This deletes the source of %s and its disks. There is no rollback after it.", id)
 		_, _ = fmt.Fprint(a.err, "Type the name that the VM was imported under: ")
 	}
-	answers := make(chan string, 1)
-	go func() {
-		answer, _ := bufio.NewReader(a.in).ReadString('\n')
-		answers <- strings.TrimRight(answer, "\r\n")
-	}()
-	select {
-	case name := <-answers:
-		if name == "" {
-			return "", usagef("--destroy needs the VM's name: type it, or give it with --confirm-name")
-		}
-		return name, nil
-	case <-ctx.Done():
-		return "", errDeclined
+	name, err := a.readAnswer(ctx)
+	if err == nil && name == "" {
+		err = usagef("--destroy needs the VM's name: type it, or give it with --confirm-name")
 	}
+	return name, err
 }
 
 func (a *app) printRetired(r api.Retired) error {

@@ -15,7 +15,6 @@ import (
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/source"
 	"github.com/vmferry/vmferry/internal/vsphere"
-	"github.com/vmferry/vmferry/k8sclient"
 )
 
 func (a *app) sourceCommand() *cobra.Command {
@@ -42,19 +41,6 @@ func (a *app) sourceCommand() *cobra.Command {
 	}
 	cmd.AddCommand(a.sourceAddCommand(), list, remove)
 	return cmd
-}
-
-func (a *app) withSources(do func(source.Store) error) error {
-	config, err := a.kubeConfig()
-	if err != nil {
-		return err
-	}
-	kube, err := k8sclient.New(config)
-	if err != nil {
-		return err
-	}
-	defer kube.Close()
-	return do(source.Store{Kube: kube, Namespace: a.cluster.namespace})
 }
 
 func (a *app) sourceAddCommand() *cobra.Command {
@@ -189,9 +175,7 @@ func (a *app) listSources(ctx context.Context, store source.Store) error {
 		return err
 	}
 	if a.json() {
-		return a.printJSON(struct {
-			Sources []source.Source `json:"sources"`
-		}{sources})
+		return a.printJSON(sourcesDocument{sources})
 	}
 	rows := [][]string{{"NAME", "URL", "USER", "TLS", "DISKS PER HOST", "PER DATASTORE", "BANDWIDTH", "VDDK IMAGE"}}
 	for _, s := range sources {

@@ -108,10 +108,7 @@ func (a *app) list(ctx context.Context, c *starter.Client, limit int) error {
 		return err
 	}
 	if a.json() {
-		return a.printJSON(struct {
-			Imports []api.ImportStatus `json:"imports"`
-			Waves   []api.WaveStatus   `json:"waves"`
-		}{imports, waves})
+		return a.printJSON(listDocument{imports, waves})
 	}
 	if len(waves) > 0 {
 		rows := [][]string{{"WAVE", "PHASE", "TOTALS"}}

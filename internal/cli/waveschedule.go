@@ -88,9 +88,7 @@ func (a *app) scheduleCommands() []*cobra.Command {
 			case err != nil:
 				return err
 			case a.json():
-				return a.printJSON(struct {
-					Schedules []starter.Schedule `json:"schedules"`
-				}{schedules})
+				return a.printJSON(schedulesDocument{schedules})
 			}
 			return a.printTable(scheduleRows(schedules...))
 		}),
@@ -101,9 +99,7 @@ func (a *app) scheduleCommands() []*cobra.Command {
 			case err != nil:
 				return err
 			case a.json():
-				return a.printJSON(struct {
-					Deleted string `json:"deleted"`
-				}{args[0]})
+				return a.printJSON(deletedDocument{args[0]})
 			}
 			return a.print("Schedule " + args[0] + " deleted. A wave that it has started goes on.")
 		}),

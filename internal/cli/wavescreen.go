@@ -2,14 +2,11 @@ package cli
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"golang.org/x/term"
@@ -17,37 +14,7 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/present"
 	"github.com/vmferry/vmferry/internal/text"
-	"github.com/vmferry/vmferry/starter"
 )
-
-// followWave shows a wave until it ends or enough is true. It fails if the wave ended as none of the outcomes.
-func (a *app) followWave(parent context.Context, c *starter.Client, run starter.Run, enough func(api.WaveStatus) bool, outcomes ...api.Phase) error {
-	ctx, stop := context.WithCancel(parent)
-	defer stop()
-	screen := &waveScreen{out: a.err}
-	status, err := c.WatchWave(ctx, run, func(s api.WaveStatus) {
-		if enough != nil && enough(s) {
-			stop()
-		} else {
-			screen.update(s, time.Now())
-		}
-	})
-	screen.clear()
-	if err != nil && (ctx.Err() == nil || parent.Err() != nil) {
-		a.say("Detached: the wave goes on. Follow it with `vmferry status %s --watch`.", text.Shell(status.ID))
-		if parent.Err() != nil {
-			err = errReported
-		}
-		return errors.Join(err, a.printWave(status))
-	}
-	if err := a.printWave(status); err != nil {
-		return err
-	}
-	if status.Phase.Ended() && len(outcomes) > 0 && !slices.Contains(outcomes, status.Phase) {
-		return errReported
-	}
-	return nil
-}
 
 func (a *app) printWave(s api.WaveStatus) error {
 	if a.json() {
@@ -62,8 +29,7 @@ func (a *app) printWaveRefusal(s api.WaveStatus, err error) error {
 	if !a.json() {
 		return nil
 	}
-	coded, _ := errors.AsType[*api.Error](err)
-	s.Phase, s.Error = cmp.Or(s.Phase, api.PhaseFailed), cmp.Or(coded, &api.Error{Code: api.CodeStepFailed, Message: err.Error()})
+	s.Phase, s.Error = cmp.Or(s.Phase, api.PhaseFailed), withCode(err)
 	s.Imports = append([]api.ImportStatus{}, s.Imports...)
 	return a.printJSON(s)
 }
@@ -117,14 +83,7 @@ func interest(s api.ImportStatus) int {
 
 func aligned(rows [][]string) []string {
 	var out strings.Builder
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for i := range row {
-			row[i] = text.Terminal(row[i])
-		}
-		_, _ = fmt.Fprintln(table, strings.Join(row, "\t"))
-	}
-	_ = table.Flush() // it writes to memory
+	_ = writeTable(&out, rows) // a Builder cannot fail
 	lines := strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n")
 	for i := range lines {
 		lines[i] = strings.TrimRight(lines[i], " ")

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
@@ -68,23 +67,6 @@ func (a *app) workerCommand() *cobra.Command {
 	choices(cmd, "log-level", "debug", "info", "warn", "error")
 	choices(cmd, "log-format", "json", "console")
 	return cmd
-}
-
-// serviceFlags say where Forklift's inventory and CDI's upload proxy are.
-func serviceFlags(flags *pflag.FlagSet, options *worker.Options) {
-	flags.StringVar(&options.ForkliftNamespace, "forklift-namespace", worker.DefaultForkliftNamespace, "namespace of Forklift's inventory Service")
-	flags.StringVar(&options.InventoryURL, "inventory-url", "", "address of Forklift's inventory, instead of its Service")
-	flags.StringVar(&options.InventoryCAFile, "inventory-ca-file", "", "CA of Forklift's inventory, instead of the one in its Secret")
-	flags.StringVar(&options.InventoryServerName, "inventory-server-name", "", "name in the inventory's certificate, if not the URL's host")
-	uploadProxyFlags(flags, &options.CDINamespace, &options.UploadProxyURL, &options.UploadProxyCAFile)
-	envFlag(flags, "forklift-namespace", "inventory-url", "inventory-ca-file", "inventory-server-name")
-}
-
-func uploadProxyFlags(flags *pflag.FlagSet, namespace, url, caFile *string) {
-	flags.StringVar(namespace, "cdi-namespace", worker.DefaultCDINamespace, "namespace of CDI's upload proxy")
-	flags.StringVar(url, "upload-proxy-url", "", "address of CDI's upload proxy, instead of the one that the cluster gives")
-	flags.StringVar(caFile, "upload-proxy-ca-file", "", "CA of CDI's upload proxy, beside those that the cluster gives")
-	envFlag(flags, "cdi-namespace", "upload-proxy-url", "upload-proxy-ca-file")
 }
 
 func (a *app) logger(level, format string) (*zap.Logger, error) {

@@ -1,0 +1,36 @@
+package cli
+
+import (
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/doctor"
+	"github.com/vmferry/vmferry/internal/source"
+	"github.com/vmferry/vmferry/starter"
+)
+
+// What -o json prints, where that is no type of another package.
+type (
+	versionDocument struct {
+		Version string `json:"version"`
+	}
+	doctorDocument struct {
+		OK       bool             `json:"ok"`
+		Findings []doctor.Finding `json:"findings"`
+	}
+	sourcesDocument struct {
+		Sources []source.Source `json:"sources"`
+	}
+	listDocument struct {
+		Imports []api.ImportStatus `json:"imports"`
+		Waves   []api.WaveStatus   `json:"waves"`
+	}
+	checkDocument struct {
+		Valid bool `json:"valid"`
+		api.WaveCheck
+	}
+	schedulesDocument struct {
+		Schedules []starter.Schedule `json:"schedules"`
+	}
+	deletedDocument struct {
+		Deleted string `json:"deleted"`
+	}
+)

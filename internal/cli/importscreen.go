@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/present"
+	"github.com/vmferry/vmferry/internal/text"
+)
+
+func (a *app) printStatus(s api.ImportStatus) error {
+	if a.json() {
+		return a.printJSON(s)
+	}
+	rows := [][]string{{"Import:", s.ID}}
+	for _, row := range present.Rows(localTimes(s), time.Now(), true) {
+		rows = append(rows, []string{row.Label + ":", row.Text})
+	}
+	if next := nextCommand(s); next != "" {
+		rows = append(rows, []string{"Next:", next})
+	}
+	return a.printTable(rows)
+}
+
+// localTimes shows times in this machine's zone, beside UTC, unless they were given in another.
+func localTimes(s api.ImportStatus) api.ImportStatus {
+	local := func(t *time.Time) {
+		if _, east := t.Zone(); east == 0 {
+			*t = t.Local()
+		}
+	}
+	if s.Approval != nil {
+		s.Approval = new(*s.Approval)
+		local(&s.Approval.GivenAt)
+		local(&s.Approval.At)
+		local(&s.Approval.Expires)
+	}
+	return s
+}
+
+// nextCommand is what an import needs a person to run, if anything.
+func nextCommand(s api.ImportStatus) string {
+	switch id := text.Shell(s.ID); {
+	case s.Phase == api.PhaseAwaitingCutover && s.Approval == nil && s.Wave != "":
+		return "vmferry status " + text.Shell(s.Wave)
+	case s.Phase == api.PhaseAwaitingCutover && s.Approval == nil:
+		return "vmferry approve " + id
+	case s.Phase == api.PhaseNeedsAttention && s.Error != nil && s.Error.Code.Acceptable():
+		return "vmferry rollback " + id + ", or vmferry accept " + id
+	case s.Phase == api.PhaseFailed && s.Error != nil && s.Error.Code == api.CodeTerminated && s.Active == "":
+		return "vmferry recover " + id
+	}
+	return ""
+}
+
+// refuse reports an error that came before any status, as a document if one was asked for.
+func (a *app) refuse(s api.ImportStatus, err error) error {
+	if !a.json() {
+		return err
+	}
+	s.Phase, s.Error = cmp.Or(s.Phase, api.PhaseFailed), withCode(err)
+	return errors.Join(err, a.printJSON(s))
+}
+
+// withCode gives a code to an error that has none.
+func withCode(err error) *api.Error {
+	coded, _ := errors.AsType[*api.Error](err)
+	return cmp.Or(coded, &api.Error{Code: api.CodeStepFailed, Message: err.Error()})
+}
