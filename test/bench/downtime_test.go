@@ -27,7 +27,7 @@ func medianOfFive(b *testing.B, program string) cutover {
 	for _, vm := range w.Estate.VMs {
 		in := input(vm.Name)
 		in.Warm = true
-		must(w.starter.Import(b.Context(), vm.Name, in))(b)
+		must(w.starter.StartImport(b.Context(), vm.Name, in))(b)
 	}
 	for _, vm := range w.Estate.VMs {
 		w.awaitApproval(vm.Name)

@@ -26,13 +26,13 @@ func BenchmarkOneImport(b *testing.B) {
 	// The baseline is a worker that has imported a VM, and so has all of its watches open.
 	first, waiting := input(w.Estate.VMs[0].Name), w.Estate.VMs[1:]
 	first.Cutover = api.CutoverAuto
-	must(w.starter.Import(b.Context(), first.VM, first))(b)
+	must(w.starter.StartImport(b.Context(), first.VM, first))(b)
 	require.NoError(b, w.succeeds(first.VM))
 	require.Positive(b, w.usage().vcenter, "the worker's calls are counted")
 	baseline := w.requestsInAMinute()
 
 	for _, vm := range waiting {
-		must(w.starter.Import(b.Context(), vm.Name, input(vm.Name)))(b)
+		must(w.starter.StartImport(b.Context(), vm.Name, input(vm.Name)))(b)
 	}
 	for _, vm := range waiting {
 		w.awaitApproval(vm.Name)

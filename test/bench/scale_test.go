@@ -45,7 +45,7 @@ func moveEstate(b *testing.B, program string, count, workers int) usage {
 		group.Go(func() error {
 			in := input(vm.Name)
 			in.Cutover = api.CutoverAuto
-			if _, err := w.starter.Import(b.Context(), vm.Name, in); err != nil {
+			if _, err := w.starter.StartImport(b.Context(), vm.Name, in); err != nil {
 				return err
 			}
 			return w.succeeds(vm.Name)
