@@ -87,8 +87,14 @@ type candidate struct {
 //
 // Cutovers go first, since window time is scarce. Then comes whatever the end of the wave waits for
 // most: the longest chain, or the busiest host. What does not fit is passed over, so no host is left idle.
-func (s *Scheduler) Admit(now time.Time) (admitted []Admission) {
-	var candidates []*candidate
+func (s *Scheduler) Admit(now time.Time) []Admission {
+	candidates := s.candidates(now)
+	s.rank(candidates)
+	return s.grant(candidates)
+}
+
+// candidates returns the tasks that may begin, and notes why the other VMs wait.
+func (s *Scheduler) candidates(now time.Time) (candidates []*candidate) {
 	for _, e := range s.vms {
 		e.wait = Wait{}
 	}
@@ -106,7 +112,20 @@ func (s *Scheduler) Admit(now time.Time) (admitted []Admission) {
 			candidates = append(candidates, s.consider(g, now)...)
 		}
 	}
-	s.rank(candidates)
+	return candidates
+}
+
+// grant admits, in the order given, the candidates that the limits have room for.
+func (s *Scheduler) grant(candidates []*candidate) (admitted []Admission) {
+	s.pool.empty()
+	for _, e := range s.vms {
+		if e.stage == working {
+			s.pool.take(e.slots)
+		}
+		if e.stage == working || e.stage == copied {
+			s.pool.take(e.rest)
+		}
+	}
 	for _, c := range candidates {
 		lacking, ok := s.pool.try(c.demands)
 		for _, e := range c.vms {
@@ -199,17 +218,10 @@ func (s *Scheduler) gate(g *group, now time.Time, a *Admission) Wait {
 	return Wait{}
 }
 
-// rank counts what is in use, and sorts the candidates.
+// rank sorts the candidates.
 func (s *Scheduler) rank(candidates []*candidate) {
-	s.pool.empty()
 	load := make([]float64, len(s.pool.stocks))
 	for _, e := range s.vms {
-		if e.stage == working {
-			s.pool.take(e.slots)
-		}
-		if e.stage == working || e.stage == copied {
-			s.pool.take(e.rest)
-		}
 		if e.stage != idle || e.wait.Reason == Doomed {
 			continue
 		}

@@ -37,10 +37,14 @@ type event struct {
 // Simulate runs the scheduler through a wave that starts at start.
 func Simulate(groups []Group, settings Settings, start time.Time) Timeline {
 	s := New(groups, settings)
-	line := Timeline{Groups: make([]GroupTimes, len(groups)), End: start}
+	return s.simulate(start, s.Admit)
+}
+
+func (s *Scheduler) simulate(start time.Time, admit func(time.Time) []Admission) Timeline {
+	line := Timeline{Groups: make([]GroupTimes, len(s.groups)), End: start}
 	var events []event
 	for now := start; ; {
-		for _, admission := range s.Admit(now) {
+		for _, admission := range admit(now) {
 			events = append(events, s.play(admission, now, &line)...)
 		}
 		for _, e := range s.vms {

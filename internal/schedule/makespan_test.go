@@ -1,0 +1,68 @@
+package schedule_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/vmferry/vmferry/internal/calendar"
+	"github.com/vmferry/vmferry/internal/schedule"
+)
+
+const estates = 20
+
+type simulator func([]schedule.Group, schedule.Settings, time.Time) schedule.Timeline
+
+// makespan is the length of a wave with the default limits, no windows and every approval given.
+func makespan(t require.TestingT, simulate simulator, groups []schedule.Group) time.Duration {
+	line := simulate(groups, schedule.Settings{}, monday)
+	require.False(t, slices.ContainsFunc(line.Groups, func(g schedule.GroupTimes) bool { return g.Cutover == calendar.Span{} }), "a group never moved")
+	return line.End.Sub(monday)
+}
+
+// BenchmarkMakespan reports a wave's length over its lower bound, which counts maxConcurrent beside the busiest
+// host, datastore and chain. makespan-loose-bound leaves maxConcurrent out of the bound, though the wave still obeys it.
+func BenchmarkMakespan(b *testing.B) {
+	var ours, inFileOrder, loose [estates]float64
+	for b.Loop() {
+		for seed := range estates {
+			groups := estate(seed)
+			bound, length := lowerBounds(groups), makespan(b, schedule.Simulate, groups).Seconds()
+			ours[seed] = length / bound.longest().Seconds()
+			inFileOrder[seed] = makespan(b, schedule.SimulateInFileOrder, groups).Seconds() / bound.longest().Seconds()
+			delete(bound, schedule.Concurrency)
+			loose[seed] = length / bound.longest().Seconds()
+		}
+	}
+	slices.Sort(ours[:])
+	b.ReportMetric(ours[estates-1], "makespan")
+	b.ReportMetric((ours[estates/2-1]+ours[estates/2])/2, "makespan-median")
+	b.ReportMetric(slices.Max(inFileOrder[:]), "makespan-file-order")
+	b.ReportMetric(slices.Max(loose[:]), "makespan-loose-bound")
+}
+
+// The small waves are there because in a full one only maxConcurrent's bound is near the length.
+func TestNoWaveBeatsItsLowerBound(t *testing.T) {
+	for seed := range estates {
+		full := estate(seed)
+		for _, groups := range [][]schedule.Group{full, full[:10], gathered(full[:25], "one", ""), gathered(full[:25], "", "one")} {
+			bound := lowerBounds(groups).longest()
+			assert.GreaterOrEqual(t, makespan(t, schedule.Simulate, groups), bound, "seed %d", seed)
+			assert.GreaterOrEqual(t, makespan(t, schedule.SimulateInFileOrder, groups), bound, "seed %d, in file order", seed)
+		}
+	}
+}
+
+func TestTheLowerBoundIsMetWhereNothingCanBeWasted(t *testing.T) {
+	app := estate(2)[:1]
+	assert.Equal(t, makespan(t, schedule.Simulate, app), lowerBounds(app)[chain])
+
+	var even []schedule.Group
+	for _, host := range []string{"a", "b", "c", "d"} {
+		even = append(even, alone(host, slices.Repeat([]int64{50}, 10)...)...)
+	}
+	assert.Equal(t, makespan(t, schedule.Simulate, even), lowerBounds(even)[schedule.Concurrency])
+}
