@@ -79,18 +79,23 @@ type candidate struct {
 	Admission
 	vms     []*entry
 	demands []demand
-	// length is from its start to the end of all that must follow it, and urgency is that or the work left on its busiest resource.
+	// awaited is true of a cutover that must not queue behind precopies.
+	awaited bool
+	// length is from its start to the end of all that must follow it, and urgency adds the work left on its busiest resource.
 	length, urgency time.Duration
 }
 
-// Admit returns all that may begin now.
+// Admit returns all that may begin now, cutovers first.
 //
-// Cutovers go first, since window time is scarce. Then comes whatever the end of the wave waits for
-// most: the longest chain, or the busiest host. What does not fit is passed over, so no host is left idle.
+// Work is offered in the order of rank. What does not fit is passed over, so no host is left idle, and
+// keeps its claim on what it lacks: only work that should end before it can begin may use that meanwhile.
 func (s *Scheduler) Admit(now time.Time) []Admission {
 	candidates := s.candidates(now)
 	s.rank(candidates)
-	return s.grant(candidates)
+	admitted := s.grant(candidates, now)
+	// "cutover" sorts before "precopy".
+	slices.SortStableFunc(admitted, func(a, b Admission) int { return cmp.Compare(a.Task, b.Task) })
+	return admitted
 }
 
 // candidates returns the tasks that may begin, and notes why the other VMs wait.
@@ -116,21 +121,14 @@ func (s *Scheduler) candidates(now time.Time) (candidates []*candidate) {
 }
 
 // grant admits, in the order given, the candidates that the limits have room for.
-func (s *Scheduler) grant(candidates []*candidate) (admitted []Admission) {
-	s.pool.empty()
-	for _, e := range s.vms {
-		if e.stage == working {
-			s.pool.take(e.slots)
-		}
-		if e.stage == working || e.stage == copied {
-			s.pool.take(e.rest)
-		}
-	}
+func (s *Scheduler) grant(candidates []*candidate, now time.Time) (admitted []Admission) {
+	s.countInUse(now)
 	for _, c := range candidates {
-		lacking, ok := s.pool.try(c.demands)
+		_, length := c.vms[0].lengths()
+		lacking, ok := s.pool.try(c.demands, length)
 		for _, e := range c.vms {
 			if e.wait = (Wait{Reason: ForResource, Resource: lacking}); ok {
-				e.stage, e.begun, e.wait, c.VMs = working, true, Wait{}, append(c.VMs, e.index)
+				e.stage, e.begun, e.since, e.wait, c.VMs = working, true, now, Wait{}, append(c.VMs, e.index)
 			}
 		}
 		if ok {
@@ -138,6 +136,20 @@ func (s *Scheduler) grant(candidates []*candidate) (admitted []Admission) {
 		}
 	}
 	return admitted
+}
+
+func (s *Scheduler) countInUse(now time.Time) {
+	s.pool.empty()
+	for _, e := range s.vms {
+		if e.stage != working && e.stage != copied {
+			continue
+		}
+		reading, length := e.lengths()
+		spent := now.Sub(e.since)
+		if s.pool.take(e.rest, length-spent); e.stage == working {
+			s.pool.take(e.slots, reading-spent)
+		}
+	}
 }
 
 func (g *group) hold(wait Wait) {
@@ -179,6 +191,7 @@ func (s *Scheduler) consider(g *group, now time.Time) (candidates []*candidate) 
 	for _, e := range cutover.vms {
 		cutover.demands = sum(sum(cutover.demands, e.slots), e.rest)
 	}
+	cutover.awaited = cutover.isAwaited(g)
 	return []*candidate{cutover}
 }
 
@@ -216,33 +229,4 @@ func (s *Scheduler) gate(g *group, now time.Time, a *Admission) Wait {
 		return Wait{Reason: ForTime, At: from}
 	}
 	return Wait{}
-}
-
-// rank sorts the candidates.
-func (s *Scheduler) rank(candidates []*candidate) {
-	load := make([]float64, len(s.pool.stocks))
-	for _, e := range s.vms {
-		if e.stage != idle || e.wait.Reason == Doomed {
-			continue
-		}
-		left := Setup + e.final
-		if e.task == Precopy {
-			left += Setup + e.whole
-		}
-		for _, demands := range [][]demand{e.slots, e.rest} {
-			for _, d := range demands {
-				load[d.at] += float64(left) * min(1, float64(d.amount)/float64(s.pool.stocks[d.at].limit))
-			}
-		}
-	}
-	for _, c := range candidates {
-		c.urgency = c.length
-		for _, d := range c.demands {
-			c.urgency = max(c.urgency, time.Duration(load[d.at]))
-		}
-	}
-	slices.SortFunc(candidates, func(a, b *candidate) int {
-		// "cutover" sorts before "precopy".
-		return cmp.Or(cmp.Compare(a.Task, b.Task), cmp.Compare(b.urgency, a.urgency), cmp.Compare(b.length, a.length), cmp.Compare(a.vms[0].index, b.vms[0].index))
-	})
 }

@@ -143,3 +143,14 @@ func (s *Scheduler) estimate() {
 		g.chain += Setup + g.estimate.Downtime
 	}
 }
+
+// lengths is how long after its admission a VM's task is expected to let go of its slots, and to end.
+func (e *entry) lengths() (reading, length time.Duration) {
+	if e.task == Precopy {
+		return Setup + e.whole, Setup + e.whole
+	}
+	if length = Setup + e.group.estimate.Downtime; e.Warm {
+		return length, length
+	}
+	return Setup + time.Duration(e.group.tiers)*stopTime + e.final, length
+}

@@ -12,6 +12,6 @@ func SimulateInFileOrder(groups []Group, settings Settings, start time.Time) Tim
 	return s.simulate(start, func(now time.Time) []Admission {
 		candidates := s.candidates(now)
 		slices.SortFunc(candidates, func(a, b *candidate) int { return cmp.Compare(a.vms[0].index, b.vms[0].index) })
-		return s.grant(candidates)
+		return s.grant(candidates, now)
 	})
 }

@@ -44,11 +44,20 @@ func BenchmarkMakespan(b *testing.B) {
 	b.ReportMetric(slices.Max(loose[:]), "makespan-loose-bound")
 }
 
-// The small waves are there because in a full one only maxConcurrent's bound is near the length.
-func TestNoWaveBeatsItsLowerBound(t *testing.T) {
+func TestAFullWaveEndsWithinATenthOfItsLowerBoundAndNoSooner(t *testing.T) {
+	for seed := range estates {
+		groups := estate(seed)
+		bound, length := lowerBounds(groups).longest(), makespan(t, schedule.Simulate, groups)
+		assert.GreaterOrEqual(t, length, bound, "seed %d", seed)
+		assert.LessOrEqual(t, length, bound+bound/10, "seed %d", seed)
+	}
+}
+
+// In a full wave only maxConcurrent's bound is near the length. These are bound by a chain, a host and a datastore.
+func TestNoSmallWaveBeatsItsLowerBoundInEitherOrder(t *testing.T) {
 	for seed := range estates {
 		full := estate(seed)
-		for _, groups := range [][]schedule.Group{full, full[:10], gathered(full[:25], "one", ""), gathered(full[:25], "", "one")} {
+		for _, groups := range [][]schedule.Group{full[:10], gathered(full[:25], "one", ""), gathered(full[:25], "", "one")} {
 			bound := lowerBounds(groups).longest()
 			assert.GreaterOrEqual(t, makespan(t, schedule.Simulate, groups), bound, "seed %d", seed)
 			assert.GreaterOrEqual(t, makespan(t, schedule.SimulateInFileOrder, groups), bound, "seed %d, in file order", seed)

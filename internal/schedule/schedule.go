@@ -91,6 +91,8 @@ type entry struct {
 	task         Task
 	begun        bool
 	whole, final time.Duration
+	// since is when it was last admitted.
+	since time.Time
 	// slots are the host's and the datastores'. rest is the wave's own limit, and the quotas.
 	slots, rest []demand
 	wait        Wait
@@ -103,6 +105,8 @@ type group struct {
 	consent       Consent
 	failed        bool
 	estimate      Estimate
+	// attended is true once its cutover has waited for people, or been given a time by them.
+	attended bool
 	// chain is the length of this cutover and of the longest line of those that must follow it.
 	chain time.Duration
 }
@@ -179,7 +183,10 @@ func (s *Scheduler) SetDiskLimits(perHost, perDatastore int) {
 }
 
 // Allow sets what people have said of a group.
-func (s *Scheduler) Allow(group int, consent Consent) { s.groups[group].consent = consent }
+func (s *Scheduler) Allow(group int, consent Consent) {
+	g := s.groups[group]
+	g.consent, g.attended = consent, g.attended || consent.Withheld || !consent.NotBefore.IsZero() || !consent.NotAfter.IsZero()
+}
 
 // Rest notes that a VM has stopped working, and what it must be admitted to next.
 func (s *Scheduler) Rest(vm int, next Task, running bool) {

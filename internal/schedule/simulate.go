@@ -97,7 +97,8 @@ func (s *Scheduler) play(a Admission, now time.Time, line *Timeline) (events []e
 	}
 	for _, vm := range a.VMs {
 		if e := s.vms[vm]; !e.Warm {
-			events = append(events, event{now.Add(Setup + time.Duration(g.tiers)*stopTime + e.final), func() { s.Copied(vm) }})
+			reading, _ := e.lengths()
+			events = append(events, event{now.Add(reading), func() { s.Copied(vm) }})
 		}
 		events = append(events, event{end, func() { s.End(vm, true) }})
 	}
