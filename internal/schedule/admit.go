@@ -114,7 +114,7 @@ func (s *Scheduler) candidates(now time.Time) (candidates []*candidate) {
 		if cause := doomedBy[g.index]; cause != nil {
 			g.hold(Wait{Reason: Doomed, Group: cause.index})
 		} else {
-			candidates = append(candidates, s.consider(g, now)...)
+			candidates = s.consider(candidates, g, now)
 		}
 	}
 	return candidates
@@ -160,25 +160,23 @@ func (g *group) hold(wait Wait) {
 	}
 }
 
-// consider returns a group's tasks that may begin, and notes why its other VMs wait.
-func (s *Scheduler) consider(g *group, now time.Time) (candidates []*candidate) {
+// consider adds a group's tasks that may begin, and notes why its other VMs wait.
+func (s *Scheduler) consider(candidates []*candidate, g *group, now time.Time) []*candidate {
 	if !slices.ContainsFunc(g.vms, func(e *entry) bool { return e.stage == idle }) {
-		return nil
+		return candidates
 	}
-	cutover := &candidate{Admission: Admission{Task: Cutover, Group: g.index}, length: g.chain}
-	wait := s.gate(g, now, &cutover.Admission)
+	cutover := Admission{Task: Cutover, Group: g.index}
+	wait := s.gate(g, now, &cutover)
 	if g.hold(wait); wait.Reason == ForResume || wait.Reason == NoWindow {
-		return nil
+		return candidates
 	}
 	ready := wait.Reason == NotWaiting
-	for _, e := range g.vms {
+	for i, e := range g.vms {
 		switch {
-		case e.stage == ended:
-		case e.stage == idle && e.task == Cutover:
-			cutover.vms = append(cutover.vms, e)
+		case e.stage == ended || e.stage == idle && e.task == Cutover:
 		case e.stage == idle:
 			ready, candidates = false, append(candidates, &candidate{
-				Admission: Admission{Task: Precopy, Group: g.index}, vms: []*entry{e}, demands: slices.Concat(e.slots, e.rest), length: e.whole + g.chain,
+				Admission: Admission{Task: Precopy, Group: g.index}, vms: g.vms[i : i+1], demands: e.demands, length: e.whole + g.chain,
 			})
 		default:
 			ready = false
@@ -188,11 +186,7 @@ func (s *Scheduler) consider(g *group, now time.Time) (candidates []*candidate) 
 		g.hold(cmp.Or(wait, Wait{Reason: ForMembers}))
 		return candidates
 	}
-	for _, e := range cutover.vms {
-		cutover.demands = sum(sum(cutover.demands, e.slots), e.rest)
-	}
-	cutover.awaited = cutover.isAwaited(g)
-	return []*candidate{cutover}
+	return append(candidates, &candidate{Admission: cutover, vms: g.open, demands: g.demands, length: g.chain, awaited: g.awaited(cutover)})
 }
 
 // gate says what keeps a group from cutting over now, or else fills in its window.

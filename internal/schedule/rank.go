@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// isAwaited reports whether a cutover costs something for as long as it is put off: a window
+// awaited reports whether a cutover costs something for as long as it is put off: a window
 // that closes, the time of the people who asked for it, or the refreshes of a warm copy.
-func (c *candidate) isAwaited(g *group) bool {
-	return !c.LastStart.IsZero() || g.attended || slices.ContainsFunc(c.vms, func(e *entry) bool { return e.Warm })
+func (g *group) awaited(cutover Admission) bool {
+	return !cutover.LastStart.IsZero() || g.attended || slices.ContainsFunc(g.open, func(e *entry) bool { return e.Warm })
 }
 
 // rank puts awaited cutovers first. Then comes whatever the end of the wave waits for most: a long chain, a busy host, or both.
@@ -45,11 +45,9 @@ func (s *Scheduler) backlogs() []time.Duration {
 		if e.task == Precopy {
 			left += Setup + e.whole
 		}
-		for _, demands := range [][]demand{e.slots, e.rest} {
-			for _, d := range demands {
-				if stock := &s.pool.stocks[d.at]; stock.Kind != Concurrency {
-					backlogs[d.at] += share(left, d.amount, stock.limit)
-				}
+		for _, d := range e.demands {
+			if stock := &s.pool.stocks[d.at]; stock.Kind != Concurrency {
+				backlogs[d.at] += share(left, d.amount, stock.limit)
 			}
 		}
 	}

@@ -93,9 +93,9 @@ type entry struct {
 	whole, final time.Duration
 	// since is when it was last admitted.
 	since time.Time
-	// slots are the host's and the datastores'. rest is the wave's own limit, and the quotas.
-	slots, rest []demand
-	wait        Wait
+	// slots are the host's and the datastores'. rest is the wave's own limit, and the quotas. demands is both.
+	slots, rest, demands []demand
+	wait                 Wait
 }
 
 type group struct {
@@ -105,6 +105,9 @@ type group struct {
 	consent       Consent
 	failed        bool
 	estimate      Estimate
+	// open are the VMs that have not ended, and demands is what their cutover takes.
+	open    []*entry
+	demands []demand
 	// attended is true once its cutover has waited for people, or been given a time by them.
 	attended bool
 	// chain is the length of this cutover and of the longest line of those that must follow it.
@@ -137,12 +140,13 @@ func New(groups []Group, settings Settings) *Scheduler {
 			for _, vm := range tier {
 				e := &entry{VM: vm, index: len(s.vms), group: g, task: Cutover}
 				e.slots, e.rest = s.pool.demands(vm.Slots()), s.pool.demands(append([]Use{{Resource{Kind: Concurrency}, 1}}, vm.Scratch...))
-				if vm.Warm {
+				if e.demands = slices.Concat(e.slots, e.rest); vm.Warm {
 					e.task = Precopy
 				}
 				s.vms, g.vms = append(s.vms, e), append(g.vms, e)
 			}
 		}
+		g.tally()
 		s.groups, named[given.Name] = append(s.groups, g), g
 	}
 	for i, g := range s.groups {
@@ -223,8 +227,19 @@ func (s *Scheduler) Fail(group int) { s.groups[group].failed = true }
 func (s *Scheduler) End(vm int, succeeded bool) {
 	e := s.vms[vm]
 	e.stage, e.group.failed = ended, e.group.failed || !succeeded
+	e.group.tally()
+}
+
+// tally is kept out of Admit, which a plan calls many thousands of times.
+func (g *group) tally() {
+	g.open, g.demands = nil, nil
+	for _, e := range g.vms {
+		if e.stage != ended {
+			g.open, g.demands = append(g.open, e), sum(g.demands, e.demands)
+		}
+	}
 }
 
 func (g *group) moved() bool {
-	return !g.failed && !slices.ContainsFunc(g.vms, func(e *entry) bool { return e.stage != ended })
+	return !g.failed && len(g.open) == 0
 }
