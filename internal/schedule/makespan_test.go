@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/calendar"
 	"github.com/vmferry/vmferry/internal/schedule"
 )
@@ -16,32 +17,38 @@ const estates = 20
 
 type simulator func([]schedule.Group, schedule.Settings, time.Time) schedule.Timeline
 
-// makespan is the length of a wave with the default limits, no windows and every approval given.
-func makespan(t require.TestingT, simulate simulator, groups []schedule.Group) time.Duration {
-	line := simulate(groups, schedule.Settings{}, monday)
+// lengthOf simulates a wave with no windows and every approval given.
+func lengthOf(t require.TestingT, simulate simulator, groups []schedule.Group, limits schedule.Limits) time.Duration {
+	line := simulate(groups, schedule.Settings{Limits: limits}, monday)
 	require.False(t, slices.ContainsFunc(line.Groups, func(g schedule.GroupTimes) bool { return g.Cutover == calendar.Span{} }), "a group never moved")
 	return line.End.Sub(monday)
 }
 
-// BenchmarkMakespan reports a wave's length over its lower bound, which counts maxConcurrent beside the busiest
-// host, datastore and chain. makespan-loose-bound leaves maxConcurrent out of the bound, though the wave still obeys it.
+// makespan is the length of a wave with the default limits.
+func makespan(t require.TestingT, simulate simulator, groups []schedule.Group) time.Duration {
+	return lengthOf(t, simulate, groups, schedule.Limits{})
+}
+
+// BenchmarkMakespan reports a wave's length over that of its busiest host, datastore or chain, with maxConcurrent
+// out of the way. makespan-capped has the default maxConcurrent, both in the wave and in its bound.
 func BenchmarkMakespan(b *testing.B) {
-	var ours, inFileOrder, loose [estates]float64
+	var ours, inFileOrder, capped [estates]float64
+	uncapped := schedule.Limits{Concurrent: api.MaxWaveVMs}
 	for b.Loop() {
 		for seed := range estates {
 			groups := estate(seed)
-			bound, length := lowerBounds(groups), makespan(b, schedule.Simulate, groups).Seconds()
-			ours[seed] = length / bound.longest().Seconds()
-			inFileOrder[seed] = makespan(b, schedule.SimulateInFileOrder, groups).Seconds() / bound.longest().Seconds()
+			bound := lowerBounds(groups)
+			capped[seed] = makespan(b, schedule.Simulate, groups).Seconds() / bound.longest().Seconds()
 			delete(bound, schedule.Concurrency)
-			loose[seed] = length / bound.longest().Seconds()
+			ours[seed] = lengthOf(b, schedule.Simulate, groups, uncapped).Seconds() / bound.longest().Seconds()
+			inFileOrder[seed] = lengthOf(b, schedule.SimulateInFileOrder, groups, uncapped).Seconds() / bound.longest().Seconds()
 		}
 	}
 	slices.Sort(ours[:])
 	b.ReportMetric(ours[estates-1], "makespan")
 	b.ReportMetric((ours[estates/2-1]+ours[estates/2])/2, "makespan-median")
 	b.ReportMetric(slices.Max(inFileOrder[:]), "makespan-file-order")
-	b.ReportMetric(slices.Max(loose[:]), "makespan-loose-bound")
+	b.ReportMetric(slices.Max(capped[:]), "makespan-capped")
 }
 
 func TestAFullWaveEndsWithinATenthOfItsLowerBoundAndNoSooner(t *testing.T) {
