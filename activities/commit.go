@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -38,7 +39,7 @@ func (j *job) ranMeanwhile(ctx context.Context) (ran bool) {
 	defer cancel()
 	vcenter, err := j.vcenter(limited)
 	if err == nil {
-		ran, err = vcenter.StartedSince(limited, j.rec.VM.ID, j.rec.Shutdown.RequestedAt)
+		ran, err = vcenter.StartedSince(limited, j.rec.VM.ID, cmp.Or(j.rec.Transfer.Since, j.rec.Shutdown.RequestedAt))
 	}
 	if err != nil {
 		activity.GetLogger(ctx).Warn("The source's events were not checked", "error", j.scrub(err.Error()))

@@ -47,6 +47,7 @@ func (a *Activities) CopyDisks(ctx context.Context, ref Ref) (Sent, error) {
 // noteVersion forgets the finished disks if the VM has been touched since. They would be from another moment than the rest.
 // It also forgets the checksums of the missing ones, which are from streams that never arrived.
 func (j *job) noteVersion(ctx context.Context, missing map[int]cozystack.UploadDisk) error {
+	looked := time.Now().UTC()
 	if _, err := j.stoppedVM(ctx); err != nil {
 		return err
 	}
@@ -60,7 +61,7 @@ func (j *job) noteVersion(ctx context.Context, missing map[int]cozystack.UploadD
 	}
 	return j.update(ctx, func(rec *record.Record) {
 		if rec.Transfer.Version != version && rec.Volumes == nil {
-			rec.Transfer.Version, rec.Transfer.Checksums = version, nil
+			rec.Transfer.Version, rec.Transfer.Since, rec.Transfer.Checksums = version, looked, nil
 		}
 		if rec.Volumes == nil {
 			for _, disk := range missing {

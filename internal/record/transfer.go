@@ -3,6 +3,7 @@ package record
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/vmferry/vmferry/api"
 )
@@ -16,6 +17,8 @@ type Transfer struct {
 	Checksums []api.Checksum `json:"checksums,omitempty"`
 	// Version is that of the VM's configuration when those disks were read.
 	Version string `json:"version,omitempty"`
+	// Since is a moment before any of them was read. What the source did until then is in them.
+	Since time.Time `json:"since,omitzero"`
 	// Exported is written before the first export lease is taken. From then on one may lock the source.
 	Exported bool `json:"exported,omitempty"`
 	// Files is the fingerprint of an upload's files.

@@ -121,6 +121,7 @@ func TestAftercare(t *testing.T) {
 			})
 		}
 	})
+	b.subject(t, estate.VM{}).apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: kept}, provisioner: files.lab.vmferry.io, reclaimPolicy: Retain}`)
 	t.Run("recover and gc leave nothing of ours and take nothing else", b.collect)
 	t.Run("gc keeps the only copy", b.keepOnlyCopies)
 }
@@ -139,7 +140,7 @@ func (b *saboteur) collect(t *testing.T) {
 	waiting := b.subject(t, estate.VM{})
 	waiting.start()
 	// This one loses its record too, so that only gc can clean up after it.
-	orphan, done := b.terminatedAt(t, "cold", "Recheck")
+	orphan, done := b.terminatedAt(t, "warm", "Recheck")
 	subjects, terminations, ids := []*subject{}, []chan struct{}{done}, []string{orphan.id}
 	for _, card := range deck {
 		s, done := b.terminatedAt(t, card[0], card[1])
@@ -166,7 +167,6 @@ func (b *saboteur) collect(t *testing.T) {
 	undone := b.subject(t, estate.VM{})
 	undone.start("--engine", "direct")
 	undone.ok("cancel", undone.id)
-	undone.apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: kept}, provisioner: files.lab.vmferry.io, reclaimPolicy: Retain}`)
 	disk := func(name, key string) string {
 		undone.apply(fmt.Sprintf(`{apiVersion: apps.cozystack.io/v1alpha1, kind: VMDisk, metadata: {name: %s, labels: {vmferry.io/import: %q}}, spec: {storage: 1Mi, storageClass: replicated}}`, name, key))
 		return "VMDisk/" + undone.tenant + "/" + name

@@ -197,15 +197,17 @@ func (b *saboteur) raceDestruction(t *testing.T, doomed []string, when moment, m
 	s.launch(s.id, in)
 	s.finish(s.run())
 	before, reached, reopening, proceed := s.looks(), make(chan struct{}), make(chan struct{}), make(chan struct{})
-	sc := &script{subject: s, doomed: doomed, moment: when, atStep: func(step string) {
+	sc := &script{subject: s, doomed: doomed, moment: when}
+	sc.atStep = func(step string) {
 		switch step {
 		case "DestroySource #1":
 			close(reached)
 			<-proceed
+			sc.begin("DestroySource") // its calls to vCenter would pass for the rollback's
 		case "Reopen #1":
 			close(reopening)
 		}
-	}}
+	}
 	b.scripts.Store(s.vm.ID, sc)
 	ended := make(chan error, 1)
 	go func() {

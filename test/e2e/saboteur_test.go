@@ -69,6 +69,13 @@ func note(seen *[]string, event string) string {
 	return (*seen)[len(*seen)-1]
 }
 
+func (s *script) begin(activity string) (step string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.activity = activity
+	return note(&s.steps, activity)
+}
+
 // fate says whether a write is one to fail, and how. activity is empty for a write that was seen at a proxy.
 func (s *script) fate(activity, write string) moment {
 	s.mu.Lock()
@@ -233,11 +240,7 @@ type stepWatcher struct {
 func (w *stepWatcher) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
 	info := activity.GetInfo(ctx)
 	if s := w.saboteur.scriptOf(info.WorkflowExecution.ID); s != nil && info.Attempt == 1 {
-		s.mu.Lock()
-		step := note(&s.steps, info.ActivityType.Name)
-		s.activity = info.ActivityType.Name
-		s.mu.Unlock()
-		if s.atStep != nil {
+		if step := s.begin(info.ActivityType.Name); s.atStep != nil {
 			s.atStep(step)
 		}
 	}
