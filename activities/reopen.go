@@ -21,7 +21,7 @@ func (a *Activities) FindRecord(ctx context.Context, in api.ImportRef) (string, 
 			return "", err
 		case len(found) == 0:
 			return "", api.Errorf(api.CodeImportNotFound,
-				"No record belongs to import %q. It changed nothing, or a later import of its VM has taken its place.", in.ID)
+				"No record belongs to import %q. It changed nothing, or a later import of its VM has taken its place. `vmferry report` lists the ids; to name a VM instead, add --source.", in.ID)
 		case len(found) > 1:
 			return "", api.Errorf(api.CodeVMAmbiguous,
 				"The id %q was used for %d VMs, among them %s and %s. Name the VM instead, with --source.", in.ID, len(found), found[0].VM.ID, found[1].VM.ID)

@@ -81,6 +81,8 @@ type ImportStatus struct {
 	// AlreadyImported is true when this run found the work done and changed nothing.
 	AlreadyImported bool   `json:"alreadyImported,omitempty"`
 	Error           *Error `json:"error,omitempty"`
+	// EndedAt is added by package starter. The status of an import that has ended is as of then.
+	EndedAt time.Time `json:"endedAt,omitzero"`
 }
 
 // Source is the VM in vSphere.

@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/text"
 )
 
 type description = workflowservice.DescribeWorkflowExecutionResponse
@@ -51,6 +52,11 @@ func (c *Client) find(ctx context.Context, id string) (*description, error) {
 	if err != nil || latest != nil && open(latest) {
 		return latest, err
 	}
+	return c.lastSequel(ctx, id, latest)
+}
+
+// lastSequel returns the latest rollback or recovery of an import that has not failed, unless latest began after it.
+func (c *Client) lastSequel(ctx context.Context, id string, latest *description) (*description, error) {
 	for _, workflow := range []string{api.WorkflowRecover, api.WorkflowRollback} {
 		sequel, err := c.describe(ctx, api.SequelID(workflow, id), "")
 		if err != nil {
@@ -74,6 +80,10 @@ func (c *Client) Find(ctx context.Context, id string) (Run, error) {
 	}
 	if err == nil && found == nil {
 		err = notFound(id)
+		if s, unknown := c.Schedule(ctx, id); unknown == nil && len(s.Next) > 0 && !s.Paused {
+			err = api.Errorf(api.CodeRefused, "%s is a schedule whose wave has not started, and WILL START at %s. Until then it takes no decisions: to hold it, run `vmferry wave schedule pause %s`.",
+				id, api.FormatTime(s.Next[0]), text.Shell(id))
+		}
 	}
 	return runOf(found), err
 }

@@ -26,8 +26,7 @@ func (c *Client) Status(ctx context.Context, run Run) (api.ImportStatus, error) 
 		return api.ImportStatus{}, notFound(run.WorkflowID)
 	}
 	if !open(d) || runOf(d) != run {
-		return outcome(ctx, c, run, api.ImportStatus{ID: run.WorkflowID, Phase: api.PhaseFailed, Error: api.Errorf(api.CodeTerminated,
-			"The workflow was terminated or timed out, so nothing was undone and the source may be off. Run `vmferry recover` on the import.")})
+		return c.closedStatus(ctx, run, d)
 	}
 	status, err := query[api.ImportStatus](ctx, c, run.WorkflowID, d.GetWorkflowExecutionInfo().GetExecution().GetRunId())
 	if err != nil {
@@ -45,6 +44,24 @@ func (c *Client) Status(ctx context.Context, run Run) (api.ImportStatus, error) 
 		if beat.Progress != nil && (status.Phase == api.PhaseCopying || status.Phase == api.PhasePrecopying) &&
 			(status.Progress == nil || beat.Progress.Bytes > status.Progress.Bytes) {
 			status.Progress = beat.Progress
+		}
+	}
+	return status, nil
+}
+
+// closedStatus is given the latest run of the id, which may be another.
+func (c *Client) closedStatus(ctx context.Context, run Run, latest *description) (api.ImportStatus, error) {
+	terminated := api.Errorf(api.CodeTerminated, "The workflow was terminated or timed out, so nothing was undone and the source may be off. Run `vmferry recover` on the import.")
+	status, err := outcome(ctx, c, run, api.ImportStatus{ID: run.WorkflowID, Phase: api.PhaseFailed, Error: terminated})
+	if err != nil || runOf(latest) != run {
+		return status, err
+	}
+	if status.EndedAt = latest.GetWorkflowExecutionInfo().GetCloseTime().AsTime(); status.Error == terminated {
+		// It left no status, but a worker that is at hand can still say which VM it was for.
+		briefly, cancel := context.WithTimeout(ctx, queryTimeout/5)
+		defer cancel()
+		if last, err := query[api.ImportStatus](briefly, c, run.WorkflowID, latest.GetWorkflowExecutionInfo().GetExecution().GetRunId()); err == nil {
+			status.Source, status.Target = last.Source, last.Target
 		}
 	}
 	return status, nil

@@ -52,7 +52,7 @@ func (c *Client) WaveStatus(ctx context.Context, run Run) (status api.WaveStatus
 	if d == nil {
 		return status, notFound(run.WorkflowID)
 	}
-	stale := func(entry api.ImportStatus) bool { return entry.Admitted }
+	stale, find := func(entry api.ImportStatus) bool { return entry.Admitted }, c.find
 	if open(d) {
 		status, err = query[api.WaveStatus](ctx, c, run.WorkflowID, run.RunID)
 	} else if status, err = outcome(ctx, c, run, terminatedWave(run)); err == nil {
@@ -62,6 +62,8 @@ func (c *Client) WaveStatus(ctx context.Context, run Run) (status api.WaveStatus
 		stale = func(entry api.ImportStatus) bool {
 			return slices.Contains(sequels, api.SequelID(api.WorkflowRollback, entry.ID)) || slices.Contains(sequels, api.SequelID(api.WorkflowRecover, entry.ID))
 		}
+		// A later import of the VM does not undo what became of this wave's.
+		find = func(ctx context.Context, id string) (*description, error) { return c.lastSequel(ctx, id, d) }
 	}
 	if err != nil {
 		return status, err
@@ -72,7 +74,9 @@ func (c *Client) WaveStatus(ctx context.Context, run Run) (status api.WaveStatus
 		if stale(entry) {
 			asking.Go(func() {
 				lanes <- struct{}{}
-				status.Imports[i] = c.freshen(ctx, run.WorkflowID, entry)
+				if found, err := find(ctx, entry.ID); err == nil && found != nil {
+					status.Imports[i] = c.freshen(ctx, run.WorkflowID, entry, found)
+				}
 				<-lanes
 			})
 		}
@@ -83,13 +87,12 @@ func (c *Client) WaveStatus(ctx context.Context, run Run) (status api.WaveStatus
 }
 
 // freshen keeps the wave's own word if the import does not answer, or if its id is now another's.
-func (c *Client) freshen(ctx context.Context, wave string, entry api.ImportStatus) api.ImportStatus {
-	found, err := c.find(ctx, entry.ID)
+func (c *Client) freshen(ctx context.Context, wave string, entry api.ImportStatus, found *description) api.ImportStatus {
 	// One that has just ended may be an earlier import of the VM, and the wave hears of its own at once.
-	if err != nil || found == nil || entry.Admitted && !open(found) {
+	if entry.Admitted && !open(found) {
 		return entry
 	}
-	if own, err := c.Status(ctx, runOf(found)); err == nil && own.Wave == wave {
+	if own, err := c.Status(ctx, runOf(found)); err == nil && (own.Wave == wave || entry.AlreadyImported) {
 		return entry.Following(own)
 	}
 	return entry

@@ -201,7 +201,7 @@ func (u *uploadRun) finish(ctx workflow.Context) {
 	u.stage, u.Status.Active, u.Status.Error = closing, api.SideTarget, nil
 	target := fmt.Sprintf("VMInstance %s/%s", u.Status.Target.Namespace, u.Status.Target.Name)
 	if !u.upload.Input.Start {
-		u.end(ctx, api.PhaseSucceeded, nil, target+" is halted. Start it once the VM that the files came from is off.")
+		u.end(ctx, api.PhaseSucceeded, nil, target+" is halted. Once the VM that the files came from is off, start it by setting its runStrategy to Always.")
 		return
 	}
 	u.enter(ctx, api.PhaseStarting)

@@ -27,6 +27,26 @@ type pageRow struct {
 	markdown string
 }
 
+// of returns an import's line. It is an item of a list, since the Web UI has no room for a table.
+func (row *pageRow) of(entry *api.ImportStatus) string {
+	cells := present.WaveCells(entry)
+	if row.cells == cells {
+		return row.markdown
+	}
+	line := string(entry.Phase)
+	if entry.App != "" {
+		line = "app " + entry.App + ", " + line
+	}
+	if entry.Progress != nil {
+		line += fmt.Sprintf(", %d%% copied", entry.Progress.Percent)
+	}
+	if detail := cells[present.WaveColumns-1]; detail != "" {
+		line += ": " + detail
+	}
+	row.cells, row.markdown = cells, "- **"+text.Markdown(strings.TrimSpace(entry.Source.Name))+"**: "+text.Markdown(line)+"\n"
+	return row.markdown
+}
+
 // describe brings the status up to date with the scheduler's last decisions.
 func (v *wave) describe(ctx workflow.Context) {
 	s := &v.status
@@ -168,16 +188,14 @@ func (v *wave) notice(ctx workflow.Context, format string, args ...any) {
 func (v *wave) show(ctx workflow.Context) {
 	var page strings.Builder
 	writeRows(&page, present.WaveRows(v.status, workflow.Now(ctx), false))
-	page.WriteString("\n| " + strings.Join(present.WaveHeader[:], " | ") + " |\n" + strings.Repeat("|---", present.WaveColumns) + "|\n")
 	v.page.rows = append(v.page.rows, make([]pageRow, len(v.status.Imports)-len(v.page.rows))...)
-	for i := range v.status.Imports {
-		if row, cells := &v.page.rows[i], present.WaveCells(&v.status.Imports[i]); row.cells != cells {
-			row.cells, row.markdown = cells, "|"
-			for _, cell := range cells {
-				row.markdown += " " + text.Markdown(cell) + " |"
+	page.WriteString("\n")
+	for _, trouble := range []bool{true, false} {
+		for i := range v.status.Imports {
+			if entry := &v.status.Imports[i]; (entry.Error != nil) == trouble {
+				page.WriteString(v.page.rows[i].of(entry))
 			}
 		}
-		page.WriteString(v.page.rows[i].markdown + "\n")
 	}
 	if v.news.asked != nil || v.status.Totals.Working > 0 {
 		fmt.Fprintf(&page, "\nWorking imports were last asked after %s. `vmferry status` asks them afresh.\n", v.when(workflow.Now(ctx)))

@@ -80,9 +80,10 @@ func inWave(id, name string) bool {
 
 // New makes the report. It has no imports if nothing matches.
 func New(records []*record.Record, s Selection, now time.Time) Report {
-	histories := make([][]record.Import, len(records))
+	histories, taken := make([][]record.Import, len(records)), targets{}
 	for i, rec := range records {
 		histories[i] = rec.Imports()
+		taken.add(histories[i])
 	}
 	var r Report
 	for _, reading := range s.readings() {
@@ -90,7 +91,7 @@ func New(records []*record.Record, s Selection, now time.Time) Report {
 		forgotten := 0
 		for i, rec := range records {
 			forgotten += rec.Forgotten
-			r.addVM(rec, histories[i], reading.matches)
+			r.addVM(rec, histories[i], reading.matches, taken)
 		}
 		if forgotten > 0 {
 			r.Notes = append(r.Notes, fmt.Sprintf("The records have dropped %s of VMs that were imported very often, which may belong here.", text.Count(forgotten, "early import")))
@@ -103,11 +104,30 @@ func New(records []*record.Record, s Selection, now time.Time) Report {
 	return r
 }
 
-func (r *Report) addVM(rec *record.Record, history []record.Import, matches func(record.Import) bool) {
+// targets has the start of the last import that took each namespace and name.
+type targets map[[2]string]time.Time
+
+func (t targets) add(imports []record.Import) {
+	for _, i := range imports {
+		if name := [2]string{i.Target.Namespace, i.Target.Name}; i.StartedAt.After(t[name]) {
+			t[name] = i.StartedAt
+		}
+	}
+}
+
+// since reports whether a later import has taken this one's name. Preflight found it free, so what has it now may be in service.
+func (t targets) since(i record.Import) bool {
+	return t[[2]string{i.Target.Namespace, i.Target.Name}].After(i.StartedAt)
+}
+
+func (r *Report) addVM(rec *record.Record, history []record.Import, matches func(record.Import) bool, taken targets) {
 	before := len(r.Imports)
 	for n, kept := range history {
 		if matches(kept) {
 			entry := newImport(rec, kept, n == len(history)-1)
+			if entry.Phase == api.PhaseRolledBack && taken.since(kept) {
+				entry.LeftBehind = nil
+			}
 			r.Imports = append(r.Imports, entry)
 			r.Totals.add(entry)
 		}

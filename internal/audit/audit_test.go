@@ -54,3 +54,16 @@ func TestALaterRollbackAddsDowntimeAndDoesNotMissTheEstimate(t *testing.T) {
 	rec.Shutdown.Expected = "119s"
 	assert.Equal(t, 1, totals().OverEstimate)
 }
+
+func TestARolledBackTargetIsNotLeftBehindOnceALaterImportHasItsName(t *testing.T) {
+	old, later, began := imported("1", "", "prod", "/dc/", "web"), imported("2", "", "test", "/dc/", "web"), time.Now()
+	old.Outcome, old.Target, later.Target = api.PhaseRolledBack, api.Target{Namespace: "shop", Name: "web"}, api.Target{Namespace: "crm", Name: "web"}
+	old.LogAt(began, "started", api.Decision{})
+	later.LogAt(began.Add(time.Hour), "started", api.Decision{})
+	left := func() []string {
+		return audit.New([]*record.Record{old, later}, audit.Selection{ID: "1"}, began).Imports[0].LeftBehind
+	}
+	assert.Len(t, left(), 1)
+	later.Target = old.Target
+	assert.Empty(t, left())
+}

@@ -69,6 +69,7 @@ func (a *app) decisionCommand(v *verb, use, short string, d decision) *cobra.Com
 		case err != nil:
 			return a.refuse(api.ImportStatus{ID: id}, err)
 		case run.Wave:
+			defer a.warnOfSchedule(ctx, c, id)
 			return a.decideWave(ctx, c, run, v, d.signal, d.question)
 		case v.App+v.VM != "" || d.wavesOnly:
 			return usagef("%s is an import, and only a wave takes pause, resume, defer, --app and --vm", id)
@@ -88,6 +89,8 @@ func (a *app) decideImport(ctx context.Context, c *starter.Client, run starter.R
 	switch {
 	case err != nil:
 		return err
+	case unrecovered(before):
+		return a.refuse(before, before.Error)
 	case d.outcome != "" && before.Phase == d.outcome:
 		return a.printStatus(before)
 	case !v.yes && d.question != "" && !before.Phase.Ended():

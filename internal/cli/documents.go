@@ -22,6 +22,8 @@ type (
 	listDocument struct {
 		Imports []api.ImportStatus `json:"imports"`
 		Waves   []api.WaveStatus   `json:"waves"`
+		// Schedules are those that have a firing left.
+		Schedules []starter.Schedule `json:"schedules"`
 	}
 	checkDocument struct {
 		Valid bool `json:"valid"`

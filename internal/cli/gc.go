@@ -82,6 +82,8 @@ func (a *app) printLeftovers(f *leftover.Findings) error {
 	switch {
 	case f.Count(leftover.Delete) > 0:
 		summary = fmt.Sprintf("%d to delete, %d to keep. Nothing was changed: delete them with --yes.", f.Count(leftover.Delete), f.Count(leftover.Keep))
+	case f.Count(leftover.Keep) == len(f.Items):
+		summary = fmt.Sprintf("Nothing to delete, and %d to keep.", len(f.Items))
 	case f.Count(leftover.Failed) > 0:
 		summary += fmt.Sprintf(" %d could not be deleted: check that Forklift, CDI and Cozystack run, and run this again.", f.Count(leftover.Failed))
 	}

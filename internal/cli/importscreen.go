@@ -10,11 +10,17 @@ import (
 	"github.com/vmferry/vmferry/internal/text"
 )
 
+// staleAfter tells an old outcome from one that the command has just waited for.
+const staleAfter = 10 * time.Second
+
 func (a *app) printStatus(s api.ImportStatus) error {
 	if a.json() {
 		return a.printJSON(s)
 	}
 	rows := [][]string{{"Import:", s.ID}}
+	if !s.EndedAt.IsZero() && time.Since(s.EndedAt) > staleAfter {
+		rows = append(rows, []string{"As of:", api.FormatTime(s.EndedAt) + ", when it ended. Before you delete or start anything, see what came after with `vmferry report`."})
+	}
 	for _, row := range present.Rows(localTimes(s), time.Now(), true) {
 		rows = append(rows, []string{row.Label + ":", row.Text})
 	}
@@ -47,12 +53,19 @@ func nextCommand(s api.ImportStatus) string {
 		return "vmferry status " + text.Shell(s.Wave)
 	case s.Phase == api.PhaseAwaitingCutover && s.Approval == nil:
 		return "vmferry approve " + id
+	case s.Phase == api.PhaseNeedsAttention && s.Error != nil && s.Error.Code.Acceptable() && s.App != "":
+		return "vmferry rollback " + text.Shell(s.Wave) + " --app " + text.Shell(s.App) + ", or vmferry accept " + id
 	case s.Phase == api.PhaseNeedsAttention && s.Error != nil && s.Error.Code.Acceptable():
 		return "vmferry rollback " + id + ", or vmferry accept " + id
-	case s.Phase == api.PhaseFailed && s.Error != nil && s.Error.Code == api.CodeTerminated && s.Active == "":
+	case unrecovered(s):
 		return "vmferry recover " + id
 	}
 	return ""
+}
+
+// unrecovered is true of a terminated import that nothing has finished or undone.
+func unrecovered(s api.ImportStatus) bool {
+	return s.Error != nil && s.Error.Code == api.CodeTerminated && s.Active == ""
 }
 
 // refuse reports an error that came before any status, as a document if one was asked for.

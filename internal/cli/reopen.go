@@ -21,10 +21,15 @@ func (a *app) rollbackCommand() *cobra.Command {
 		if v.App != "" {
 			return a.rollBackApp(ctx, c, id, &v)
 		}
-		if run, err := c.Find(ctx, id); err == nil && run.Wave && v.source == "" {
+		switch run, err := c.Find(ctx, id); {
+		case err == nil && run.Wave && v.source == "":
 			return a.rollBackWave(ctx, c, run, &v)
-		} else if v.VM != "" {
+		case v.VM != "":
 			return cmp.Or(err, usagef("%s is an import, and only a wave takes --vm", id))
+		case err == nil && !run.Wave:
+			if s, err := c.Status(ctx, run); err == nil && s.App != "" && !s.Phase.Ended() {
+				a.say("%s belongs to app %s, and ALL OF THAT APP goes back with it.", s.Source.Name, s.App)
+			}
 		}
 		return a.reopen(ctx, c, &v, id, c.Rollback, "Halt the target of %s and go back to the source?", endsAs(api.PhaseRolledBack))
 	})

@@ -84,6 +84,9 @@ func (a *app) writeReport(r audit.Report) error {
 		if i.Error != nil && string(i.Error.Code) != outcome {
 			outcome += " (" + string(i.Error.Code) + ")"
 		}
+		if i.Superseded {
+			outcome += ", imported again later"
+		}
 		row := []string{i.ID, i.Source.Name, i.Wave, i.App, outcome, i.Approver(), cmp.Or(i.Approval, &api.Approval{}).Ticket, string(i.ExpectedDowntime), i.DowntimeText(), i.ChecksText()}
 		for column := range row {
 			row[column] = cmp.Or(row[column], "-")
@@ -98,7 +101,8 @@ func (a *app) writeReport(r audit.Report) error {
 	}
 	t := r.Totals
 	return errors.Join(a.printTable(rows), a.printLines(append(left, "", fmt.Sprintf("%s of %s: %d succeeded, %d failed, %d canceled, %d rolled back, %d open. Longest downtime: %s.",
-		text.Count(t.Imports, "import"), text.Count(t.VMs, "VM"), t.Succeeded, t.Failed, t.Canceled, t.RolledBack, t.Open, cmp.Or(t.LongestDowntime, "none")))))
+		text.Count(t.Imports, "import"), text.Count(t.VMs, "VM"), t.Succeeded, t.Failed, t.Canceled, t.RolledBack, t.Open, cmp.Or(t.LongestDowntime, "none")),
+		"A VM that was refused or never started has no record, and is not counted.")))
 }
 
 // printHistory shows all that is known of one VM's imports.
@@ -117,6 +121,9 @@ func (a *app) printHistory(imports []audit.Import) error {
 		}
 		add("Import:", i.ID)
 		add("Outcome:", string(i.Phase))
+		if i.Superseded {
+			add("", "The VM has been imported again since.")
+		}
 		if i.Error != nil {
 			add("Error:", i.Error.Error())
 		}

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -40,6 +41,7 @@ func (a *app) statusCommand() *cobra.Command {
 					return a.refuse(api.ImportStatus{ID: args[0]}, err)
 				}
 				if run.Wave {
+					defer a.warnOfSchedule(ctx, c, args[0])
 					return a.showWave(ctx, c, run, watch)
 				}
 				if watch {
@@ -71,16 +73,13 @@ func (a *app) showWave(ctx context.Context, c *starter.Client, run starter.Run, 
 }
 
 // statuses reads several at once.
-func statuses[T any](ctx context.Context, c *starter.Client, ids []string, read func(context.Context, starter.Run) (T, error)) ([]T, error) {
+func statuses[T any](ctx context.Context, ids []string, read func(context.Context, string) (T, error)) ([]T, error) {
 	all := make([]T, len(ids))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelQueries)
 	for i, id := range ids {
-		group.Go(func() error {
-			run, err := c.Find(ctx, id)
-			if err == nil {
-				all[i], err = read(ctx, run)
-			}
+		group.Go(func() (err error) {
+			all[i], err = read(ctx, id)
 			return err
 		})
 	}
@@ -96,19 +95,42 @@ func (a *app) list(ctx context.Context, c *starter.Client, limit int) error {
 		ids = ids[:limit]
 		a.say("Showing %d imports. Raise --limit for more.", limit)
 	}
-	imports, err := statuses(ctx, c, ids, c.Status)
+	imports, err := statuses(ctx, ids, func(ctx context.Context, id string) (api.ImportStatus, error) {
+		run, err := c.Find(ctx, id)
+		if err != nil {
+			return api.ImportStatus{}, err
+		}
+		return c.Status(ctx, run)
+	})
 	if err != nil {
 		return err
 	}
 	if ids, err = c.ListWaves(ctx, min(limit, listedWaves)); err != nil {
 		return err
 	}
-	waves, err := statuses(ctx, c, ids, c.WaveStatus)
+	// Find would take a wave that was started by hand for the latest of a schedule of its name.
+	waves, err := statuses(ctx, ids, func(ctx context.Context, id string) (api.WaveStatus, error) {
+		return c.WaveStatus(ctx, starter.Run{WorkflowID: id, Wave: true})
+	})
 	if err != nil {
 		return err
 	}
+	schedules, err := c.ListSchedules(ctx)
+	if err != nil {
+		return err
+	}
+	schedules = slices.DeleteFunc(schedules, func(s starter.Schedule) bool { return len(s.Next) == 0 })
 	if a.json() {
-		return a.printJSON(listDocument{imports, waves})
+		return a.printJSON(listDocument{imports, waves, schedules})
+	}
+	return a.printList(imports, waves, schedules)
+}
+
+func (a *app) printList(imports []api.ImportStatus, waves []api.WaveStatus, schedules []starter.Schedule) error {
+	if len(schedules) > 0 {
+		if err := a.printTable(append(scheduleRows(schedules...), nil)); err != nil {
+			return err
+		}
 	}
 	if len(waves) > 0 {
 		rows := [][]string{{"WAVE", "PHASE", "TOTALS"}}
@@ -125,7 +147,9 @@ func (a *app) list(ctx context.Context, c *starter.Client, limit int) error {
 		if s.Progress != nil {
 			copied = fmt.Sprintf("%d%%", s.Progress.Percent)
 		}
-		if s.Error != nil {
+		if unrecovered(s) {
+			detail = "Terminated, and THE SOURCE MAY BE OFF: " + nextCommand(s)
+		} else if s.Error != nil {
 			detail = string(s.Error.Code)
 		}
 		rows = append(rows, []string{s.ID, s.Source.Name, s.Target.Namespace + "/" + s.Target.Name, string(s.Phase), copied, detail})

@@ -39,7 +39,7 @@ func (a *app) rollBackWave(ctx context.Context, c *starter.Client, run starter.R
 	runs, refusals := startRollbacks(ctx, c, before, v)
 	earlier := slices.DeleteFunc(slices.Clone(before.Imports), func(i api.ImportStatus) bool { return !i.AlreadyImported || i.Active != api.SideTarget })
 	if v.VM == "" && len(earlier) > 0 {
-		refusals = errors.Join(refusals, fmt.Errorf("%s, %s among them, had been imported before this wave began, and stay on their targets: name them with --app or --vm",
+		refusals = errors.Join(refusals, fmt.Errorf("what was imported before this wave began was not rolled back (%s, such as %s): name it with --app or --vm",
 			present.Count(len(earlier), "VM", "VMs"), earlier[0].Source.Name))
 	}
 	for _, sequel := range runs {
@@ -78,7 +78,7 @@ func startRollbacks(ctx context.Context, c *starter.Client, wave api.WaveStatus,
 	apps := map[string]bool{}
 	for _, entry := range concerned(wave, v.Decision, false) {
 		// One that was terminated may have committed, and its refusal says what to do if not.
-		committed := entry.Active == api.SideTarget || entry.Error != nil && entry.Error.Code == api.CodeTerminated && entry.Active == ""
+		committed := entry.Active == api.SideTarget || unrecovered(entry)
 		if v.VM == "" && (!committed || entry.AlreadyImported || apps[entry.App]) {
 			continue
 		}

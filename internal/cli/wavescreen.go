@@ -124,7 +124,7 @@ func (w *waveScreen) update(s api.WaveStatus, now time.Time) {
 	}
 	for i, entry := range s.Imports {
 		line := entry.Source.Name + ": " + string(entry.Phase)
-		if p := entry.Progress; p != nil && p.Percent >= 10 && (entry.Phase == api.PhaseCopying || entry.Phase == api.PhasePrecopying) {
+		if p := entry.Progress; p != nil && p.Percent >= 10 && p.Percent < 100 && (entry.Phase == api.PhaseCopying || entry.Phase == api.PhasePrecopying) {
 			line += fmt.Sprintf(", past %d%%", p.Percent/10*10)
 		}
 		// What a working import waits for changes every second.

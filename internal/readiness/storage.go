@@ -39,7 +39,7 @@ func PickClass(classes []Class, asked string) (string, error) {
 		return "", api.Errorf(api.CodeStorageClassUnusable, "There is no storage class %q. %s", asked, fix)
 	case classes[at].BindsLate:
 		return "", api.Errorf(api.CodeStorageClassUnusable,
-			"Storage class %q binds WaitForFirstConsumer, and a copy onto it would hang. %s", classes[at].Name, fix)
+			"Storage class %q binds WaitForFirstConsumer, and a copy onto it by Forklift would hang. %s", classes[at].Name, fix)
 	}
 	return classes[at].Name, nil
 }

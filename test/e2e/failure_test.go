@@ -231,7 +231,11 @@ func TestRecoverUndoesAnImportTerminatedBeforeItsCommit(t *testing.T) {
 	s.awaitCopying()
 	s.fails(api.CodeImportInProgress, "recover", s.id)
 	s.temporalCLI("terminate")
-	assert.Contains(t, s.ok("status", s.id).Error.Message, "vmferry recover")
+	terminated := s.ok("status", s.id)
+	assert.Contains(t, terminated.Error.Message, "vmferry recover")
+	assert.Equal(t, s.vm.Name, terminated.Source.Name)
+	assert.False(t, terminated.EndedAt.IsZero())
+	assert.Contains(t, s.fails(api.CodeTerminated, "cancel", s.id).Error.Message, "the source may be off")
 	assert.Contains(t, s.fails(api.CodeImportInProgress, s.auto()...).Error.Message, "vmferry recover "+s.id)
 	assert.Contains(t, s.fails(api.CodeRefused, "rollback", s.id, "--yes").Error.Message, "vmferry recover")
 

@@ -115,12 +115,17 @@ func TestTwoWavesImportAVMOnceAndTheLoserSaysWhy(t *testing.T) {
 
 	winner.exits(0, "rollback", winner.Name, "--vm", s.vm.ID, "--yes")
 	s.assertRolledBack()
-	eventually(t, func() error {
-		if phase := entryOf(winner.exits(0, "status", winner.Name), s).Phase; phase != api.PhaseRolledBack {
-			return fmt.Errorf("the wave's status says %s", phase)
-		}
-		return nil
-	})
+	for _, f := range []*waveFile{winner, loser} {
+		eventually(t, func() error {
+			if phase := entryOf(f.exits(0, "status", f.Name), s).Phase; phase != api.PhaseRolledBack {
+				return fmt.Errorf("the status of %s says %s", f.Name, phase)
+			}
+			return nil
+		})
+	}
+	s.start("--name", "again")
+	assert.Equal(t, api.PhaseRolledBack, entryOf(winner.exits(0, "status", winner.Name), s).Phase, "a later import is not the wave's")
+	s.ok("cancel", s.id)
 }
 
 func TestTemporalsCLIRunsAWaveFromTheSameDocument(t *testing.T) {
@@ -143,7 +148,7 @@ func TestTemporalsCLIRunsAWaveFromTheSameDocument(t *testing.T) {
 		QueryResult []struct{ CurrentDetails string }
 	}
 	require.NoError(t, json.Unmarshal([]byte(temporal("query", "--name", "__temporal_workflow_metadata", "-o", "json")), &page))
-	assert.Contains(t, page.QueryResult[0].CurrentDetails, `| \*bold\* \| \<b\>`)
+	assert.Contains(t, page.QueryResult[0].CurrentDetails, `- **\*bold\* \| \<b\>`)
 	assert.Regexp(t, `Window: +open until .*, [45]h\w* left`, f.command(t, "", vmferry, "status", f.Name).stdout)
 
 	temporal("signal", "--name", "cutover", "--input", `{"vm":"`+subjects[0].vm.ID+`"}`)
@@ -232,6 +237,7 @@ func TestAScheduleFiresTwiceAndImportsTwoBatches(t *testing.T) {
 	schedule(2, f.path(), "--cron", "soon", "--time-zone", "UTC")
 	later := time.Now().AddDate(0, 1, 0).Truncate(time.Second)
 	assert.Equal(t, []time.Time{later.UTC()}, schedule(0, f.path(), "--id", f.Name+"-once", "--at", later.Format(time.RFC3339)).Next)
+	assert.Contains(t, f.command(t, "", vmferry, "cancel", f.Name+"-once", "--yes").stderr, "WILL START")
 
 	// Temporal's crons may have seconds and years.
 	schedule(0, f.path(), "--cron", "*/5 * * * * * *", "--time-zone", "Europe/Berlin", "--batch", "2")
