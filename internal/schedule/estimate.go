@@ -17,6 +17,8 @@ const (
 	stopTime    = time.Minute
 	startTime   = time.Minute
 	handoffTime = time.Minute
+	// refreshTime is how long a wave takes to see that a warm final copy has ended. Only a cold import reports that.
+	refreshTime = 5 * time.Minute
 	// changedShare is how much of a warm disk is taken to be left for the final copy.
 	changedShare = 0.05
 	// longestCopy keeps sums of absurd sizes or rates from overflowing.
@@ -149,8 +151,9 @@ func (e *entry) lengths() (reading, length time.Duration) {
 	if e.task == Precopy {
 		return Setup + e.whole, Setup + e.whole
 	}
-	if length = Setup + e.group.estimate.Downtime; e.Warm {
-		return length, length
+	reading, length = Setup+time.Duration(e.group.tiers)*stopTime+e.final, Setup+e.group.estimate.Downtime
+	if e.Warm {
+		reading = min(reading+refreshTime, length)
 	}
-	return Setup + time.Duration(e.group.tiers)*stopTime + e.final, length
+	return reading, length
 }

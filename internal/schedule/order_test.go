@@ -73,3 +73,13 @@ func TestALongPrecopyPassesOnlyACutoverThatNothingAwaits(t *testing.T) {
 	s.Rest(0, schedule.Cutover, true)
 	assert.Equal(t, []int{0}, admittedGroups(s, monday), "with a warm copy")
 }
+
+func TestAWarmMemberLeavesItsHostWhileAColdOneIsStillCopied(t *testing.T) {
+	app := schedule.Group{Tiers: [][]schedule.VM{members(slices.Concat(alone("a", 20), alone("b", 600))...)}}
+	app.Tiers[0][0].Warm = true
+	// The VM on its own comes when the app has been down for a while.
+	groups := slices.Concat([]schedule.Group{app}, alone("c", 60), alone("a", 10))
+	groups[1].Name, groups[2].After = "first", []string{"first"}
+	line := schedule.Simulate(groups, schedule.Settings{Limits: schedule.Limits{PerHost: 1}, DiskRate: gibAMinute}, monday)
+	assert.Equal(t, line.Groups[1].Cutover.End, line.Groups[2].Cutover.Start)
+}
