@@ -74,21 +74,22 @@ func (s *Scheduler) Windows(now time.Time) []calendar.Span {
 	return s.spans
 }
 
-// candidate is a task that only the limits can hold back.
+// candidate is a task that only the limits can hold back, unless it is early.
 type candidate struct {
 	Admission
-	vms     []*entry
-	demands []demand
+	vms   []*entry
+	holds []hold
 	// awaited is true of a cutover that must not queue behind precopies.
 	awaited bool
-	// length is from its start to the end of all that must follow it, and urgency adds the work left on its busiest resource.
-	length, urgency time.Duration
+	// early is true of a cutover that still waits for precopies or for another group. It can only book its room.
+	early   bool
+	urgency time.Duration
 }
 
 // Admit returns all that may begin now, cutovers first.
 //
-// Work is offered in the order of rank. What does not fit is passed over, so no host is left idle, and
-// keeps its claim on what it lacks: only work that should end before it can begin may use that meanwhile.
+// Work is offered in the order of rank. What cannot begin books the first time at which it is expected
+// to fit. Later work may pass it, so no host is left idle, but only where it delays no booking.
 func (s *Scheduler) Admit(now time.Time) []Admission {
 	candidates := s.candidates(now)
 	s.rank(candidates)
@@ -99,7 +100,8 @@ func (s *Scheduler) Admit(now time.Time) []Admission {
 }
 
 // candidates returns the tasks that may begin, and notes why the other VMs wait.
-func (s *Scheduler) candidates(now time.Time) (candidates []*candidate) {
+func (s *Scheduler) candidates(now time.Time) []*candidate {
+	candidates := s.offered[:0]
 	for _, e := range s.vms {
 		e.wait = Wait{}
 	}
@@ -117,39 +119,8 @@ func (s *Scheduler) candidates(now time.Time) (candidates []*candidate) {
 			candidates = s.consider(candidates, g, now)
 		}
 	}
+	s.offered = candidates
 	return candidates
-}
-
-// grant admits, in the order given, the candidates that the limits have room for.
-func (s *Scheduler) grant(candidates []*candidate, now time.Time) (admitted []Admission) {
-	s.countInUse(now)
-	for _, c := range candidates {
-		_, length := c.vms[0].lengths()
-		lacking, ok := s.pool.try(c.demands, length)
-		for _, e := range c.vms {
-			if e.wait = (Wait{Reason: ForResource, Resource: lacking}); ok {
-				e.stage, e.begun, e.since, e.wait, c.VMs = working, true, now, Wait{}, append(c.VMs, e.index)
-			}
-		}
-		if ok {
-			admitted = append(admitted, c.Admission)
-		}
-	}
-	return admitted
-}
-
-func (s *Scheduler) countInUse(now time.Time) {
-	s.pool.empty()
-	for _, e := range s.vms {
-		if e.stage != working && e.stage != copied {
-			continue
-		}
-		reading, length := e.lengths()
-		spent := now.Sub(e.since)
-		if s.pool.take(e.rest, length-spent); e.stage == working {
-			s.pool.take(e.slots, reading-spent)
-		}
-	}
 }
 
 func (g *group) hold(wait Wait) {
@@ -175,18 +146,27 @@ func (s *Scheduler) consider(candidates []*candidate, g *group, now time.Time) [
 		switch {
 		case e.stage == ended || e.stage == idle && e.task == Cutover:
 		case e.stage == idle:
-			ready, candidates = false, append(candidates, &candidate{
-				Admission: Admission{Task: Precopy, Group: g.index}, vms: g.vms[i : i+1], demands: e.demands, length: e.whole + g.chain,
-			})
+			e.precopy = candidate{Admission: Admission{Task: Precopy, Group: g.index}, vms: g.vms[i : i+1], holds: e.precopyHolds}
+			ready, candidates = false, append(candidates, &e.precopy)
 		default:
 			ready = false
 		}
 	}
 	if !ready {
-		g.hold(cmp.Or(wait, Wait{Reason: ForMembers}))
-		return candidates
+		if g.hold(cmp.Or(wait, Wait{Reason: ForMembers})); !g.waitsOnlyForWork(wait, cutover, now) {
+			return candidates
+		}
 	}
-	return append(candidates, &candidate{Admission: cutover, vms: g.open, demands: g.demands, length: g.chain, awaited: g.awaited(cutover)})
+	g.cutover = candidate{Admission: cutover, vms: g.open, holds: g.holds, early: !ready, awaited: ready && g.awaited(cutover)}
+	return append(candidates, &g.cutover)
+}
+
+// waitsOnlyForWork reports whether a cutover can begin as soon as its precopies and the groups that
+// it follows have ended. No room is kept for one that depends on a person, a time or a window that closes.
+func (g *group) waitsOnlyForWork(wait Wait, cutover Admission, now time.Time) bool {
+	return (wait.Reason == NotWaiting || wait.Reason == ForGroup) &&
+		cutover.LastStart.IsZero() && !cutover.Window.Start.After(now) && !g.consent.NotBefore.After(now) &&
+		!slices.ContainsFunc(g.open, func(e *entry) bool { return e.task == Cutover && e.stage != idle })
 }
 
 // gate says what keeps a group from cutting over now, or else fills in its window.

@@ -136,19 +136,13 @@ func (s *Scheduler) estimate() {
 			e.Window = Setup + e.Downtime + s.settings.Margin
 		}
 		g.estimate = e
-	}
-	for _, g := range slices.Backward(s.ordered) {
-		g.chain = 0
-		for _, next := range g.before {
-			g.chain = max(g.chain, next.chain)
-		}
-		g.chain += Setup + g.estimate.Downtime
+		g.tally()
 	}
 }
 
 // lengths is how long after its admission a VM's task is expected to let go of its slots, and to end.
-func (e *entry) lengths() (reading, length time.Duration) {
-	if e.task == Precopy {
+func (e *entry) lengths(task Task) (reading, length time.Duration) {
+	if task == Precopy {
 		return Setup + e.whole, Setup + e.whole
 	}
 	reading, length = Setup+time.Duration(e.group.tiers)*stopTime+e.final, Setup+e.group.estimate.Downtime

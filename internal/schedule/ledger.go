@@ -27,7 +27,7 @@ func Grant(claims []*Claim) {
 	var requests [][]*Claim
 	for _, claim := range claims {
 		if claim.Granted {
-			p.take(p.demands(claim.Slots), 0)
+			p.take(p.demands(claim.Slots))
 		} else if at := slices.IndexFunc(requests, func(r []*Claim) bool { return claim.Together != "" && r[0].Together == claim.Together }); at >= 0 {
 			requests[at] = append(requests[at], claim)
 		} else {
@@ -47,9 +47,9 @@ func Grant(claims []*Claim) {
 		for _, d := range demands {
 			p.stocks[d.at].limit = limits.of(p.stocks[d.at].Resource)
 		}
-		lacking, ok := p.try(demands, 0)
+		lacking, ok := p.try(demands)
 		if !ok && oldest {
-			p.take(demands, 0)
+			p.take(demands)
 			oldest = false
 		}
 		for _, claim := range request {

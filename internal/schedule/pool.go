@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/vmferry/vmferry/api"
 )
@@ -84,7 +83,7 @@ func sum(total, more []demand) []demand {
 	return total
 }
 
-// pool counts what is in use, through one round of decisions.
+// pool numbers the resources and knows their limits. A ledger also counts in it what is in use; a wave has a timetable for that.
 type pool struct {
 	limits Limits
 	places map[Resource]int
@@ -94,30 +93,12 @@ type pool struct {
 type stock struct {
 	Resource
 	limit, used int64
-	loans       []loan
 	// wanted keeps the resource for a request that came earlier and found too little of it.
-	// gap is how long that request is expected to wait. Shorter work may use the resource meanwhile.
 	wanted bool
-	gap    time.Duration
-}
-
-// loan is an amount in use, and how long it is expected to stay so.
-type loan struct {
-	amount int64
-	left   time.Duration
 }
 
 // lacks lets an amount above the limit have the resource when nothing else uses it: it runs alone, instead of never.
 func (s *stock) lacks(amount, used int64) bool { return used > 0 && amount > s.limit-used }
-
-// freeIn is how long it is expected to take until there is room for an amount.
-func (s *stock) freeIn(amount int64) (wait time.Duration) {
-	slices.SortFunc(s.loans, func(a, b loan) int { return cmp.Compare(a.left, b.left) })
-	for i, used := 0, s.used; s.lacks(amount, used); i++ {
-		wait, used = s.loans[i].left, used-s.loans[i].amount
-	}
-	return wait
-}
 
 func newPool(limits Limits) pool { return pool{limits: limits, places: map[Resource]int{}} }
 
@@ -135,47 +116,28 @@ func (p *pool) demands(uses []Use) (demands []demand) {
 	return demands
 }
 
-func (p *pool) empty() {
-	for i := range p.stocks {
-		s := &p.stocks[i]
-		s.used, s.loans, s.wanted = 0, s.loans[:0], false
-	}
-}
-
-func (p *pool) take(demands []demand, length time.Duration) {
+func (p *pool) take(demands []demand) {
 	for _, d := range demands {
-		s := &p.stocks[d.at]
-		s.used, s.loans = s.used+d.amount, append(s.loans, loan{d.amount, length})
+		p.stocks[d.at].used += d.amount
 	}
 }
 
-// try takes all of the demands or none, for work of this length, and returns a resource that was lacking.
-// Where no work has a length, nothing passes a request that waits.
-func (p *pool) try(demands []demand, length time.Duration) (lacking Resource, ok bool) {
-	fits := !slices.ContainsFunc(demands, func(d demand) bool { s := &p.stocks[d.at]; return s.lacks(d.amount, s.used) })
+// try takes all of the demands or none. It keeps the resources that were lacking from later requests, and returns the first.
+func (p *pool) try(demands []demand) (lacking Resource, ok bool) {
 	// One that waits behind another keeps nothing, or a single busy host would close every datastore.
 	for _, d := range demands {
-		if s := &p.stocks[d.at]; s.wanted && (!fits || length >= s.gap) {
+		if s := &p.stocks[d.at]; s.wanted {
 			return s.Resource, false
 		}
 	}
-	if !fits {
-		return p.reserve(demands), false
-	}
-	p.take(demands, length)
-	return Resource{}, true
-}
-
-// reserve keeps for a request the resources that it lacks, and returns the first.
-func (p *pool) reserve(demands []demand) (lacking Resource) {
-	var gap time.Duration
-	for _, d := range demands {
-		gap = max(gap, p.stocks[d.at].freeIn(d.amount))
-	}
+	ok = true
 	for _, d := range demands {
 		if s := &p.stocks[d.at]; s.lacks(d.amount, s.used) {
-			s.wanted, s.gap, lacking = true, gap, cmp.Or(lacking, s.Resource)
+			s.wanted, lacking, ok = true, cmp.Or(lacking, s.Resource), false
 		}
 	}
-	return lacking
+	if ok {
+		p.take(demands)
+	}
+	return lacking, ok
 }

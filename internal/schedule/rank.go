@@ -14,13 +14,25 @@ func (g *group) awaited(cutover Admission) bool {
 }
 
 // rank puts awaited cutovers first. Then comes whatever the end of the wave waits for most: a long chain, a busy host, or both.
+//
+// A cutover's urgency is its length, plus the backlog of its busiest resource or the urgency of a group that
+// follows it. A precopy adds its own length to that. So all that a cutover waits for is ranked before it.
 func (s *Scheduler) rank(candidates []*candidate) {
 	backlogs := s.backlogs()
-	for _, c := range candidates {
-		for _, d := range c.demands {
-			c.urgency = max(c.urgency, backlogs[d.at])
+	for _, g := range slices.Backward(s.ordered) {
+		var behind time.Duration
+		for _, h := range g.holds {
+			behind = max(behind, backlogs[h.at])
 		}
-		c.urgency += c.length
+		for _, next := range g.before {
+			behind = max(behind, next.urgency)
+		}
+		g.urgency = Setup + g.estimate.Downtime + behind
+	}
+	for _, c := range candidates {
+		if c.urgency = s.groups[c.Group].urgency; c.Task == Precopy {
+			c.urgency += Setup + c.vms[0].whole
+		}
 	}
 	slices.SortFunc(candidates, func(a, b *candidate) int {
 		switch {

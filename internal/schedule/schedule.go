@@ -96,6 +96,11 @@ type entry struct {
 	// slots are the host's and the datastores'. rest is the wave's own limit, and the quotas. demands is both.
 	slots, rest, demands []demand
 	wait                 Wait
+	// precopy is kept here so that Admit need not allocate it.
+	precopy      candidate
+	precopyHolds []hold
+	// precopiedIn is when the timetable expects its precopy to end, or zero if it cannot say.
+	precopiedIn time.Duration
 }
 
 type group struct {
@@ -105,13 +110,16 @@ type group struct {
 	consent       Consent
 	failed        bool
 	estimate      Estimate
-	// open are the VMs that have not ended, and demands is what their cutover takes.
+	// open are the VMs that have not ended, and holds is what their cutover takes.
 	open    []*entry
-	demands []demand
+	holds   []hold
+	cutover candidate
 	// attended is true once its cutover has waited for people, or been given a time by them.
 	attended bool
-	// chain is the length of this cutover and of the longest line of those that must follow it.
-	chain time.Duration
+	// urgency is that of its cutover, as of the last ranking.
+	urgency time.Duration
+	// movedIn is when the timetable expects its cutover to end, or zero if it cannot say.
+	movedIn time.Duration
 }
 
 // Scheduler holds the state of one wave. Groups are numbered as given, and VMs
@@ -123,6 +131,8 @@ type Scheduler struct {
 	// ordered has each group after those that it follows.
 	ordered []*group
 	pool    pool
+	table   timetable
+	offered []*candidate
 	spans   []calendar.Span
 	spansAt time.Time
 }
@@ -146,7 +156,6 @@ func New(groups []Group, settings Settings) *Scheduler {
 				s.vms, g.vms = append(s.vms, e), append(g.vms, e)
 			}
 		}
-		g.tally()
 		s.groups, named[given.Name] = append(s.groups, g), g
 	}
 	for i, g := range s.groups {
@@ -156,6 +165,7 @@ func New(groups []Group, settings Settings) *Scheduler {
 			}
 		}
 	}
+	s.table = newTimetable(&s.pool)
 	s.order()
 	s.estimate()
 	return s
@@ -232,12 +242,13 @@ func (s *Scheduler) End(vm int, succeeded bool) {
 
 // tally is kept out of Admit, which a plan calls many thousands of times.
 func (g *group) tally() {
-	g.open, g.demands = nil, nil
+	g.open, g.holds = nil, nil
 	for _, e := range g.vms {
 		if e.stage != ended {
-			g.open, g.demands = append(g.open, e), sum(g.demands, e.demands)
+			g.open, g.holds, e.precopyHolds = append(g.open, e), append(g.holds, e.holds(Cutover)...), e.holds(Precopy)
 		}
 	}
+	g.holds = together(g.holds)
 }
 
 func (g *group) moved() bool {

@@ -96,7 +96,7 @@ func (s *Scheduler) play(a Admission, now time.Time, line *Timeline) (events []e
 		times.Slack = a.LastStart.Sub(now.Add(Setup))
 	}
 	for _, vm := range a.VMs {
-		if reading, length := s.vms[vm].lengths(); reading < length {
+		if reading, length := s.vms[vm].lengths(Cutover); reading < length {
 			events = append(events, event{now.Add(reading), func() { s.Copied(vm) }})
 		}
 		events = append(events, event{end, func() { s.End(vm, true) }})
