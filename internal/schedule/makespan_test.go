@@ -60,6 +60,17 @@ func TestAFullWaveEndsWithinATenthOfItsLowerBoundAndNoSooner(t *testing.T) {
 	}
 }
 
+func TestWithoutMaxConcurrentAFullWaveEndsWithinATenthOfItsBusiestHostDatastoreOrChain(t *testing.T) {
+	for seed := range estates {
+		groups := estate(seed)
+		bounds := lowerBounds(groups)
+		delete(bounds, schedule.Concurrency)
+		bound, length := bounds.longest(), lengthOf(t, schedule.Simulate, groups, schedule.Limits{Concurrent: api.MaxWaveVMs})
+		assert.GreaterOrEqual(t, length, bound, "seed %d", seed)
+		assert.LessOrEqual(t, length, bound+bound/10, "seed %d", seed)
+	}
+}
+
 // In a full wave only maxConcurrent's bound is near the length. These are bound by a chain, a host and a datastore.
 func TestNoSmallWaveBeatsItsLowerBoundInEitherOrder(t *testing.T) {
 	for seed := range estates {

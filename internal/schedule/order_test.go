@@ -169,3 +169,9 @@ func TestAnApprovedCutoverKeepsItsTurnHoweverLongTheQueue(t *testing.T) {
 		assert.Equal(t, want, admittedGroups(s, monday), "a precopy passes only cutovers that have booked, and %d wait", approved)
 	}
 }
+
+func TestAnAppWithAColdMemberDoesNotGoFirstForItsWarmOne(t *testing.T) {
+	s := perHost(1, appOf(warm(alone("b", 10)), alone("a", 100)), alone("a", 600))
+	s.Rest(0, schedule.Cutover, true)
+	assert.Equal(t, []int{1}, admittedGroups(s, monday))
+}

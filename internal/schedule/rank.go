@@ -9,8 +9,9 @@ import (
 
 // awaited reports whether a cutover costs something for as long as it is put off: a window
 // that closes, the time of the people who asked for it, or the refreshes of a warm copy.
+// One cold member makes a cutover as long as a whole copy, which is too long to put first for the sake of refreshes.
 func (g *group) awaited(cutover Admission) bool {
-	return !cutover.LastStart.IsZero() || g.attended || slices.ContainsFunc(g.open, func(e *entry) bool { return e.Warm })
+	return !cutover.LastStart.IsZero() || g.attended || !slices.ContainsFunc(g.open, func(e *entry) bool { return !e.Warm })
 }
 
 // rank puts awaited cutovers first. Then comes whatever the end of the wave waits for most: a long chain, a busy host, or both.
