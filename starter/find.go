@@ -97,5 +97,5 @@ func notFound(id string) error {
 // IsOpen reports whether a run, or a continuation of it, is still open.
 func (c *Client) IsOpen(ctx context.Context, run Run) (bool, error) {
 	d, err := c.describe(ctx, run.WorkflowID, "")
-	return d != nil && open(d) && runOf(d).RunID == run.RunID, err
+	return d != nil && open(d) && (run.RunID == "" || run.RunID == runOf(d).RunID), err
 }

@@ -35,7 +35,7 @@ func New(temporal client.Client) *Client { return &Client{temporal: temporal} }
 // Run is one workflow that works on an import or a wave.
 type Run struct {
 	WorkflowID string
-	// RunID is the first run of the workflow's chain.
+	// RunID is the first run of the workflow's chain. Empty means the latest chain.
 	RunID string
 	// Wave is true of a workflow whose status is an api.WaveStatus.
 	Wave bool

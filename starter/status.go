@@ -25,7 +25,7 @@ func (c *Client) Status(ctx context.Context, run Run) (api.ImportStatus, error) 
 	if d == nil {
 		return api.ImportStatus{}, notFound(run.WorkflowID)
 	}
-	if !open(d) || runOf(d) != run {
+	if run.RunID = cmp.Or(run.RunID, runOf(d).RunID); !open(d) || runOf(d) != run {
 		return c.closedStatus(ctx, run, d)
 	}
 	status, err := query[api.ImportStatus](ctx, c, run.WorkflowID, d.GetWorkflowExecutionInfo().GetExecution().GetRunId())

@@ -21,6 +21,7 @@ import (
 	"github.com/vmferry/vmferry/internal/lab"
 	"github.com/vmferry/vmferry/internal/lab/estate"
 	"github.com/vmferry/vmferry/k8sclient"
+	"github.com/vmferry/vmferry/starter"
 )
 
 // events counts the VM's events of one type in vCenter.
@@ -230,6 +231,7 @@ func TestRecoverUndoesAnImportTerminatedBeforeItsCommit(t *testing.T) {
 	s.ok(s.auto("--detach")...)
 	s.awaitCopying()
 	s.fails(api.CodeImportInProgress, "recover", s.id)
+	assert.Equal(t, api.PhaseCopying, must(s.starter.Status(t.Context(), starter.Run{WorkflowID: s.id}))(t).Phase, "with no run named")
 	s.temporalCLI("terminate")
 	terminated := s.ok("status", s.id)
 	assert.Contains(t, terminated.Error.Message, "vmferry recover")
