@@ -17,7 +17,7 @@ linters:
         pure:
           list-mode: strict
           files:
-            - "**/internal/{assess,calendar,hardware,machine,naming,page,payload,plan,present,readiness,schedule,text,timing,wavefile}/*.go"
+            - "**/internal/{assess,audit,calendar,hardware,machine,naming,page,payload,plan,present,readiness,schedule,text,timing,wavefile}/*.go"
             - "!$test"
           allow:
             - $gostd
@@ -27,11 +27,14 @@ linters:
             - github.com/vmferry/vmferry/api
             - go.yaml.in/yaml/v3
             - github.com/vmferry/vmferry/internal/assess
+            - github.com/vmferry/vmferry/internal/audit
             - github.com/vmferry/vmferry/internal/calendar
             - github.com/vmferry/vmferry/internal/machine
             - github.com/vmferry/vmferry/internal/naming
             - github.com/vmferry/vmferry/internal/plan
+            - github.com/vmferry/vmferry/internal/present
             - github.com/vmferry/vmferry/internal/readiness
+            - github.com/vmferry/vmferry/internal/record # for its types
             - github.com/vmferry/vmferry/internal/schedule
             - github.com/vmferry/vmferry/internal/text
             - github.com/vmferry/vmferry/internal/wavefile
@@ -68,7 +71,7 @@ linters:
         starter:
           list-mode: strict
           files: ["**/starter/*.go", "!$test"]
-          allow: [$gostd, go.temporal.io, github.com/vmferry/vmferry/api]
+          allow: [$gostd, go.temporal.io, github.com/vmferry/vmferry/api, github.com/vmferry/vmferry/internal/text]
         k8sclient:
           list-mode: strict
           files: ["**/k8sclient/*.go", "!$test"]
@@ -80,6 +83,7 @@ linters:
             - $gostd
             - k8s.io
             - sigs.k8s.io/yaml
+            - golang.org/x/sync
             - github.com/dustin/go-humanize
             - github.com/vmware/govmomi
             - github.com/vmferry/vmferry/api
@@ -93,6 +97,7 @@ linters:
           list-mode: lax
           files: ["**/internal/lab/**", "**/cmd/vmferry-lab/*.go"]
           allow:
+            - github.com/vmferry/vmferry/deploy # the worker gets the chart's account
             - github.com/vmferry/vmferry/internal/lab
             - github.com/vmferry/vmferry/internal/text
             - github.com/vmferry/vmferry/k8sclient

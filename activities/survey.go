@@ -107,7 +107,7 @@ func (j *job) surveyAll(ctx context.Context, source string, members []wavefile.M
 			}
 			if problem := j.permanent(err, 1); problem != nil {
 				vm.Problem = (&api.Error{Code: problem.Code, Message: j.scrub(problem.Message)}).Brief()
-				return nil
+				return nil //nolint:nilerr // it is this VM's problem, and not the survey's
 			}
 			return err
 		})

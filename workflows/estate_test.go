@@ -139,6 +139,8 @@ func (e *estate) survey(wave api.Wave) (found activities.Surveyed) {
 }
 
 // play returns how long an activity takes, and what it then does.
+//
+//nolint:gocyclo // one case for each activity
 func (e *estate) play(vm, name string, input any) (takes time.Duration, effect func() any) {
 	g, now := e.guests[vm], e.env.Now()
 	result := func(value any) func() any { return func() any { return value } }

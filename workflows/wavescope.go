@@ -31,7 +31,13 @@ func (v *wave) scopeOf(name string, payload json.RawMessage) (s scope, refusal *
 	case v.scheduler == nil || v.status.Phase.Ended():
 		return s, api.Errorf(api.CodeRefused, "It is too late: the wave has ended.")
 	}
-	for _, m := range v.imports {
+	refusal = s.pick(v.imports)
+	return s, refusal
+}
+
+// pick fills in the imports and groups that the decision names.
+func (s *scope) pick(imports []*waveImport) *api.Error {
+	for _, m := range imports {
 		if s.whole || s.App != "" && m.App == s.App || s.VM != "" && (m.entry.ID == s.VM || m.entry.Source.Is(s.VM)) {
 			if s.imports = append(s.imports, m); !slices.Contains(s.groups, m.group) {
 				s.groups = append(s.groups, m.group)
@@ -40,13 +46,13 @@ func (v *wave) scopeOf(name string, payload json.RawMessage) (s scope, refusal *
 	}
 	switch {
 	case s.App != "" && s.imports == nil:
-		return s, api.Errorf(api.CodeImportNotFound, "The wave has no app %.80q. Its status lists those that it has.", s.App)
+		return api.Errorf(api.CodeImportNotFound, "The wave has no app %.80q. Its status lists those that it has.", s.App)
 	case s.VM != "" && s.imports == nil:
-		return s, api.Errorf(api.CodeImportNotFound, "The wave has no VM %.80q. Its status lists those that it has.", s.VM)
+		return api.Errorf(api.CodeImportNotFound, "The wave has no VM %.80q. Its status lists those that it has.", s.VM)
 	case s.VM != "" && len(s.imports) > 1:
-		return s, api.Errorf(api.CodeVMAmbiguous, "The wave has %d VMs named %.80q. Name one by its id, such as %s.", len(s.imports), s.VM, s.imports[0].entry.Source.ID)
+		return api.Errorf(api.CodeVMAmbiguous, "The wave has %d VMs named %.80q. Name one by its id, such as %s.", len(s.imports), s.VM, s.imports[0].entry.Source.ID)
 	}
-	return s, nil
+	return nil
 }
 
 func (s scope) subject() string {

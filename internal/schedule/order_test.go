@@ -82,9 +82,9 @@ func TestAWarmMemberLeavesItsHostWhileAColdOneIsStillCopied(t *testing.T) {
 	assert.Equal(t, line.Groups[1].Cutover.End, line.Groups[2].Cutover.Start)
 }
 
-// wide is a VM on its own whose disks are of one size.
-func wide(host string, disks int, size int64) []schedule.Group {
-	groups := alone(host, size)
+// wide is a VM on its own on host "a", whose disks are of one size.
+func wide(disks int, size int64) []schedule.Group {
+	groups := alone("a", size)
 	vm := &groups[0].Tiers[0][0]
 	vm.Disks = slices.Repeat(vm.Disks, disks)
 	return groups
@@ -106,7 +106,7 @@ func perHost(limit int, groups ...[]schedule.Group) *schedule.Scheduler {
 }
 
 func TestLongWorkMayUseTheRoomThatABookingLeaves(t *testing.T) {
-	s := perHost(4, wide("a", 2, 300), wide("a", 3, 200), alone("a", 190, 180))
+	s := perHost(4, wide(2, 300), wide(3, 200), alone("a", 190, 180))
 	s.Allow(2, schedule.Consent{Paused: true})
 	s.Allow(3, schedule.Consent{Paused: true})
 	require.Equal(t, []int{0}, admittedGroups(s, monday))
@@ -153,7 +153,7 @@ func TestAnAppLendsItsUrgencyToTheOneThatItFollowsAndBooksBehindIt(t *testing.T)
 }
 
 func TestNothingPassesWorkThatWaitsForAnOverdueCopy(t *testing.T) {
-	s := perHost(4, wide("a", 2, 300), wide("a", 3, 200), alone("a", 10))
+	s := perHost(4, wide(2, 300), wide(3, 200), alone("a", 10))
 	s.Allow(2, schedule.Consent{Paused: true})
 	require.Equal(t, []int{0}, admittedGroups(s, monday))
 	s.Allow(2, schedule.Consent{})
@@ -162,7 +162,7 @@ func TestNothingPassesWorkThatWaitsForAnOverdueCopy(t *testing.T) {
 
 func TestAnApprovedCutoverKeepsItsTurnHoweverLongTheQueue(t *testing.T) {
 	for approved, want := range map[int][]int{3: {1, 0}, 40: {1}} {
-		s := perHost(3, warm(alone("a", 600)), slices.Repeat(wide("a", 2, 10), approved))
+		s := perHost(3, warm(alone("a", 600)), slices.Repeat(wide(2, 10), approved))
 		for i := range approved {
 			s.Allow(1+i, schedule.Consent{NotBefore: monday})
 		}

@@ -43,11 +43,12 @@ var (
 
 // style puts each VM, window and freeze on one line. key is the one that the node is under.
 func style(node *yaml.Node, key string, comment func(string) string) {
-	if node.Kind != yaml.ScalarNode {
+	switch {
+	case node.Kind != yaml.ScalarNode:
 		node.Tag, node.Value = "", ""
-	} else if slices.Contains(notText, key) {
+	case slices.Contains(notText, key):
 		node.Tag = ""
-	} else if !bareWord.MatchString(node.Value) || otherType.MatchString(node.Value) {
+	case !bareWord.MatchString(node.Value) || otherType.MatchString(node.Value):
 		node.Style = yaml.DoubleQuotedStyle
 	}
 	isVM := (key == "vms" || key == "tiers") && node.Kind != yaml.SequenceNode

@@ -63,7 +63,7 @@ func BenchmarkDowntime(b *testing.B) {
 func BenchmarkFiftyAtOnce(b *testing.B) {
 	const count = 50
 	w := up(b, build(b), warmEstate(count))
-	watch, doc := w.stopwatch(), wave("fifty", lab.Tenant, w.Estate.VMs)
+	watch, doc := w.stopwatch(), wave("fifty", w.Estate.VMs)
 	doc.MaxConcurrent, doc.Defaults.Warm = count, new(true)
 	must(w.starter.StartWave(b.Context(), doc.Name, doc))(b)
 	for id := range w.VCenter.Entities("VirtualMachine") {

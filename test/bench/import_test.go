@@ -5,14 +5,17 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	workflowpb "go.temporal.io/api/workflow/v1"
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/lab/estate"
 )
 
-func (w *world) events(id string) int64 {
-	return must(w.temporal.DescribeWorkflowExecution(w.b.Context(), id, ""))(w.b).GetWorkflowExecutionInfo().GetHistoryLength()
+func (w *world) execution(id string) *workflowpb.WorkflowExecutionInfo {
+	return must(w.temporal.DescribeWorkflow(w.b.Context(), id, ""))(w.b).RawResponse.GetWorkflowExecutionInfo()
 }
+
+func (w *world) events(id string) int64 { return w.execution(id).GetHistoryLength() }
 
 func (w *world) requestsInAMinute() float64 {
 	before := w.usage()
@@ -44,5 +47,5 @@ func BenchmarkOneImport(b *testing.B) {
 	require.NoError(b, w.succeeds(waiting[0].Name))
 	b.ReportMetric(float64(w.events(waiting[0].Name)), "history-events")
 	b.ReportMetric(float64(w.events(first.VM)), "auto-events")
-	b.Logf("its history has %d bytes", must(w.temporal.DescribeWorkflowExecution(b.Context(), waiting[0].Name, ""))(b).GetWorkflowExecutionInfo().GetHistorySizeBytes())
+	b.Logf("its history has %d bytes", w.execution(waiting[0].Name).GetHistorySizeBytes())
 }

@@ -20,6 +20,25 @@ var (
 	sizingWorkers = flag.Int("sizing.workers", 2, "the number of its workers")
 )
 
+// tenantVMs keeps the size of a namespace the same, whatever the size of the estate.
+const tenantVMs = 50
+
+// placed returns the options of each VM. One in four goes through Forklift, and the rest are streamed.
+func (w *world) placed() (vms []api.WaveVM) {
+	var tenant string
+	for i, vm := range w.Estate.VMs {
+		if i%tenantVMs == 0 {
+			tenant = w.addTenant(fmt.Sprint("tenant-", i/tenantVMs))
+		}
+		options := api.WaveOptions{Namespace: tenant, Engine: api.EngineDirect}
+		if i%4 == 0 {
+			options.Engine = api.EngineForklift
+		}
+		vms = append(vms, api.WaveVM{VM: vm.Name, WaveOptions: options})
+	}
+	return vms
+}
+
 // moveEstate imports every VM cold, and returns what the workers took. Nine tenths go in waves, which all run at once
 // and share 16 imports in flight. The rest go as single imports by name, four at a time.
 func moveEstate(b *testing.B, program string, count, workers int) usage {
@@ -28,27 +47,27 @@ func moveEstate(b *testing.B, program string, count, workers int) usage {
 	for range workers - 1 {
 		w.addWorker()
 	}
-	singles, inWaves := w.Estate.VMs[:count/10], w.Estate.VMs[count/10:]
+	all := w.placed()
+	singles, inWaves := all[:count/10], all[count/10:]
 	waves := (len(inWaves) + api.MaxWaveVMs - 1) / api.MaxWaveVMs
 	before, began := w.usage(), time.Now()
 	var names []string
 	for vms := range slices.Chunk(inWaves, (len(inWaves)+waves-1)/waves) {
-		name := fmt.Sprint("wave-", len(names)+1)
-		doc := wave(name, w.addTenant("tenant-"+name), vms)
-		doc.Cutover, doc.MaxConcurrent = api.CutoverAuto, max(1, 16/waves)
-		must(w.starter.StartWave(b.Context(), name, doc))(b)
-		names = append(names, name)
+		doc := wave(fmt.Sprint("wave-", len(names)+1), nil)
+		doc.VMs, doc.Cutover, doc.MaxConcurrent = vms, api.CutoverAuto, max(1, 16/waves)
+		must(w.starter.StartWave(b.Context(), doc.Name, doc))(b)
+		names = append(names, doc.Name)
 	}
 	var group errgroup.Group
 	group.SetLimit(4)
 	for _, vm := range singles {
 		group.Go(func() error {
-			in := input(vm.Name)
-			in.Cutover = api.CutoverAuto
-			if _, err := w.starter.StartImport(b.Context(), vm.Name, in); err != nil {
+			in := input(vm.VM)
+			in.Namespace, in.Engine, in.Cutover = vm.Namespace, vm.Engine, api.CutoverAuto
+			if _, err := w.starter.StartImport(b.Context(), vm.VM, in); err != nil {
 				return err
 			}
-			return w.succeeds(vm.Name)
+			return w.succeeds(vm.VM)
 		})
 	}
 	require.NoError(b, group.Wait())

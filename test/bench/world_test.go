@@ -138,8 +138,8 @@ func input(vm string) api.ImportInput {
 	return api.ImportInput{Source: lab.Source, VM: vm, Namespace: lab.Tenant, StorageClass: "replicated"}
 }
 
-func wave(name, tenant string, vms []estate.VM) api.Wave {
-	doc := api.Wave{APIVersion: api.WaveAPIVersion, Name: name, Source: lab.Source, Defaults: api.WaveOptions{Namespace: tenant, StorageClass: "replicated"}}
+func wave(name string, vms []estate.VM) api.Wave {
+	doc := api.Wave{APIVersion: api.WaveAPIVersion, Name: name, Source: lab.Source, Defaults: api.WaveOptions{Namespace: lab.Tenant, StorageClass: "replicated"}}
 	for _, vm := range vms {
 		doc.VMs = append(doc.VMs, api.WaveVM{VM: vm.Name})
 	}

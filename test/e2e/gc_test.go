@@ -97,8 +97,8 @@ func (b *saboteur) terminatedAt(t *testing.T, mode, step string) (*subject, chan
 	s, done := b.subject(t, estate.VM{Disks: twoDisks}), make(chan struct{})
 	b.scripts.Store(s.vm.ID, &script{subject: s, atStep: func(at string) {
 		if at == step+" #1" {
+			defer close(done)
 			assert.NoError(t, b.temporal.TerminateWorkflow(t.Context(), s.id, "", "test"))
-			close(done)
 		}
 	}})
 	in := s.input()

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -64,13 +65,11 @@ func (h *hook) jobs() []*batchv1.Job {
 }
 
 // ranOnce gives the moment of the hook's only Job.
-func (h *hook) ranOnce(*subject) (at time.Time) {
+func (h *hook) ranOnce(*subject) time.Time {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	require.Len(h.t, h.made, 1, "the Jobs of hook %s", h.name)
-	for _, at = range h.made {
-	}
-	return at
+	return slices.Collect(maps.Values(h.made))[0]
 }
 
 func (h *hook) told() map[string]string {

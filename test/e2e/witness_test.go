@@ -87,9 +87,9 @@ func (f *waveFile) exits(exit int, args ...string) (status api.WaveStatus) {
 	return status
 }
 
-func (f *waveFile) start(flags ...string) api.WaveStatus {
+func (f *waveFile) start() api.WaveStatus {
 	f.t.Helper()
-	return f.exits(0, append([]string{"wave", "start", f.path(), "--detach"}, flags...)...)
+	return f.exits(0, "wave", "start", f.path(), "--detach")
 }
 
 func (f *waveFile) until(reached func(api.WaveStatus) bool) (status api.WaveStatus) {
