@@ -71,7 +71,7 @@ linters:
         starter:
           list-mode: strict
           files: ["**/starter/*.go", "!$test"]
-          allow: [$gostd, go.temporal.io, github.com/vmferry/vmferry/api, github.com/vmferry/vmferry/internal/text]
+          allow: [$gostd, go.temporal.io, github.com/vmferry/vmferry/api]
         k8sclient:
           list-mode: strict
           files: ["**/k8sclient/*.go", "!$test"]

@@ -11,7 +11,6 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/text"
 )
 
 type description = workflowservice.DescribeWorkflowExecutionResponse
@@ -81,8 +80,8 @@ func (c *Client) Find(ctx context.Context, id string) (Run, error) {
 	if err == nil && found == nil {
 		err = notFound(id)
 		if s, unknown := c.Schedule(ctx, id); unknown == nil && len(s.Next) > 0 && !s.Paused {
-			err = api.Errorf(api.CodeRefused, "%s is a schedule whose wave has not started, and WILL START at %s. Until then it takes no decisions: to hold it, run `vmferry wave schedule pause %s`.",
-				id, api.FormatTime(s.Next[0]), text.Shell(id))
+			err = api.Errorf(api.CodeRefused, "%s is a schedule whose wave has not started, and WILL START at %s. Until then it takes no decisions: hold it with `vmferry wave schedule pause`.",
+				id, api.FormatTime(s.Next[0]))
 		}
 	}
 	return runOf(found), err
