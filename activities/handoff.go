@@ -3,6 +3,9 @@ package activities
 import (
 	"cmp"
 	"context"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/cozystack"
@@ -44,14 +47,7 @@ func (a *Activities) HandOffDisks(ctx context.Context, in AttemptRef) error {
 				return err
 			}
 		}
-		begun := false
-		if err := j.wait(ctx, j.handoffDeadline(api.CodeHandoffFailed), func() (pending string, err error) {
-			// Cozystack then renders the VM while it releases the disks, and not afterwards.
-			if pending, err = j.handOff(ctx); err == nil && !begun {
-				begun, err = j.target().BeginInstance(ctx, j.rec.Hardware)
-			}
-			return pending, err
-		}); err != nil {
+		if err := j.awaitHandoff(ctx); err != nil {
 			return err
 		}
 		return a.forklift().DeleteScaffold(ctx, transfer, j.rec.Target.Namespace)
@@ -67,16 +63,37 @@ func (j *job) noteVolumes(ctx context.Context, volumes []record.Volume) error {
 	})
 }
 
-// handOff moves all disks along together, so that their waits overlap.
-func (j *job) handOff(ctx context.Context) (pending string, err error) {
-	for _, volume := range j.rec.Volumes {
-		next, err := j.target().HandOff(ctx, cozystack.Volume(volume))
-		if err != nil {
-			return "", err
+// awaitHandoff moves all disks along together, so that their waits overlap.
+func (j *job) awaitHandoff(ctx context.Context) error {
+	d, begun, hint := j.handoffDeadline(api.CodeHandoffFailed), false, make(chan struct{}, 1)
+	d.hint = hint
+	// Only the first touches are hurried. A binder that is slower than that is busy.
+	hurry := sync.OnceFunc(func() {
+		for _, after := range []time.Duration{cozystack.TouchEvery, 3 * cozystack.TouchEvery} {
+			time.AfterFunc(after, func() {
+				select {
+				case hint <- struct{}{}:
+				default:
+				}
+			})
 		}
-		pending = cmp.Or(pending, next)
-	}
-	return pending, nil
+	})
+	return j.wait(ctx, d, func() (pending string, err error) {
+		for _, volume := range j.rec.Volumes {
+			next, err := j.target().HandOff(ctx, cozystack.Volume(volume))
+			if err != nil {
+				return "", err
+			}
+			if pending = cmp.Or(pending, next); strings.HasPrefix(next, cozystack.Unbound) {
+				hurry()
+			}
+		}
+		// Cozystack then renders the VM while it releases the disks, and not afterwards.
+		if !begun {
+			begun, err = j.target().BeginInstance(ctx, j.rec.Hardware)
+		}
+		return pending, err
+	})
 }
 
 // CreateInstance makes sure of the VMInstance, halted, and checks the rendered VM against the source.

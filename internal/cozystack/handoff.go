@@ -73,6 +73,13 @@ func (t Target) volume(ctx context.Context, name string) (*corev1.PersistentVolu
 	return volume, err
 }
 
+// Unbound begins what HandOff returns while it waits for Kubernetes' binder. The binder may have looked
+// at the claim before it saw the volume change, and no watch tells of that. A call after TouchEvery has it look again.
+const Unbound = "Kubernetes to bind claim "
+
+// TouchEvery is how often HandOff wakes the binder, at most.
+const TouchEvery = 250 * time.Millisecond
+
 // HandOff gives a volume to its VMDisk without copying it. It does all that it
 // can, and returns what to wait for before calling it again, or "" when done.
 // Each step decides from what it finds, so it may be cut short at any write.
@@ -115,7 +122,7 @@ func (t Target) HandOff(ctx context.Context, v Volume) (pending string, err erro
 		return "", err
 	}
 	if claim.Status.Phase != corev1.ClaimBound {
-		return "claim " + name + " to bind to volume " + v.Name, nil
+		return Unbound + name + " to volume " + v.Name, nil
 	}
 	populated, err := dataVolumes.In(t.Kube, t.Namespace).Ensure(ctx, t.newDataVolume(v))
 	if err != nil {
@@ -202,9 +209,9 @@ func (t Target) rebind(ctx context.Context, v Volume, volume *corev1.PersistentV
 		}
 	}
 	// Left alone, the claim waits up to 15 s for the binder's resync, and this is
-	// downtime. The value changes once a second, so our own write wakes no loop.
+	// downtime. The value changes in steps, so our own write wakes no loop.
 	const touched = "vmferry.io/touched"
-	if now := time.Now().UTC().Format(time.RFC3339); claim.Annotations[touched] != now {
+	if now := time.Now().UTC().Truncate(TouchEvery).Format(time.RFC3339Nano); claim.Annotations[touched] != now {
 		_, err := k8sclient.Claims.In(t.Kube, t.Namespace).Edit(ctx, claim.Name, k8sclient.Edit{Op: "add", Path: annotationPath(touched), Value: now})
 		return err
 	}

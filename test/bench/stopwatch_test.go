@@ -137,9 +137,17 @@ func (c cutover) down() time.Duration { return c.to.Sub(c.from) }
 func (c cutover) ours() time.Duration {
 	var theirs []span
 	for _, part := range parts {
-		theirs = append(theirs, c.parts[part]...)
+		theirs = append(theirs, c.critical(part))
 	}
 	return c.down() - covered(theirs)
+}
+
+// critical runs from the last request of a part to its last answer. A disk that we asked for late must not hide behind another.
+func (c cutover) critical(part string) span {
+	return span{
+		slices.MaxFunc(c.parts[part], func(a, b span) int { return a.from.Compare(b.from) }).from,
+		slices.MaxFunc(c.parts[part], func(a, b span) int { return a.to.Compare(b.to) }).to,
+	}
 }
 
 func (c cutover) ratio() float64 { return c.down().Seconds() / (c.down() - c.ours()).Seconds() }
@@ -147,17 +155,18 @@ func (c cutover) ratio() float64 { return c.down().Seconds() / (c.down() - c.our
 func (c cutover) String() string {
 	text := fmt.Sprintf("%.2f s down, of which %.2f s ours:", c.down().Seconds(), c.ours().Seconds())
 	for _, part := range parts {
-		from := slices.MinFunc(c.parts[part], func(a, b span) int { return a.from.Compare(b.from) }).from
-		text += fmt.Sprintf(" %s at %.2f for %.2f;", part, from.Sub(c.from).Seconds(), covered(c.parts[part]).Seconds())
+		s := c.critical(part)
+		text += fmt.Sprintf(" %s at %.2f for %.2f;", part, s.from.Sub(c.from).Seconds(), s.to.Sub(s.from).Seconds())
 	}
 	return strings.TrimSuffix(text, ";")
 }
 
-func TestTimeThatOverlapsIsCountedOnce(t *testing.T) {
+func TestOverlapsCountOnceAndALateRequestIsOurs(t *testing.T) {
 	between := func(from, to int64) span { return span{time.Unix(from, 0), time.Unix(to, 0)} }
 	c := cutover{between(100, 112), map[string][]span{
-		guestPart: {between(100, 103)}, diskPart: {between(105, 109), between(104, 107)}, instancePart: {between(106, 108)}, startPart: {between(110, 112)},
+		guestPart: {between(100, 102)}, forkliftPart: {between(102, 103)},
+		diskPart: {between(105, 109), between(104, 107)}, instancePart: {between(106, 108)}, startPart: {between(110, 112)},
 	}}
-	assert.Equal(t, 2*time.Second, c.ours())
-	assert.InDelta(t, 1.2, c.ratio(), 1e-9)
+	assert.Equal(t, 3*time.Second, c.ours())
+	assert.InDelta(t, 12.0/9, c.ratio(), 1e-9)
 }
