@@ -1,9 +1,9 @@
 GO ?= go
 LAB_DIR ?= .lab/demo
 RUN_DIR ?= $(or $(XDG_STATE_HOME),$(HOME)/.local/state)/vmferry
-E2E = GOGC=300 $(GO) test ./test/e2e -count=1 -timeout 40m
+E2E = GOGC=300 $(GO) test ./test/e2e -count=1 -timeout 60m
 
-.PHONY: build servers demo demo-stop run test test-forklift chaos bench lint
+.PHONY: build servers demo demo-stop run test test-units test-e2e test-forklift chaos bench lint
 
 build: ## bin/vmferry and bin/vmferry-lab
 	$(GO) build -o bin/ ./cmd/...
@@ -24,8 +24,19 @@ run: build ## a local Temporal and a worker, for the cluster of your kubeconfig
 # The race detector needs a C compiler, which a machine with only Go and make lacks.
 RACE = $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 
+# It also makes a test ten times slower, so packages that start no goroutine and hold no lock go without.
+PACKAGES = $(shell $(GO) list -f '{{.Dir}}' ./... | grep -v /test/e2e)
+CONCURRENT = $(sort $(patsubst %/,%,$(dir $(shell grep -lE '^[[:space:]]*go |"sync|/errgroup"' $(addsuffix /*.go,$(PACKAGES))))))
+
 test: servers ## everything
-	GOGC=300 $(GO) test $(RACE) $(shell $(GO) list ./... | grep -v /test/e2e)
+	$(MAKE) -j2 test-units test-e2e
+
+# These take the time in which the end-to-end tests wait.
+test-units:
+	GOGC=300 nice $(GO) test $(filter-out $(CONCURRENT),$(PACKAGES))
+	GOGC=300 nice $(GO) test $(RACE) $(CONCURRENT)
+
+test-e2e: servers
 	$(E2E)
 
 test-forklift: servers ## against a real controller: FORKLIFT_CONTROLLER=PATH FORKLIFT_CRDS=DIR
@@ -34,7 +45,7 @@ test-forklift: servers ## against a real controller: FORKLIFT_CONTROLLER=PATH FO
 chaos: servers ## 50 imports while workers and servers are killed: [SEED=N]
 	$(E2E) -run '^TestChaos$$' -v -chaos.imports=50 -chaos.seed=$(or $(SEED),1)
 
-bench: servers ## the table of docs/performance.md; needs Linux, qemu-img and 12 GiB in TMPDIR: [ROWS=downtime,direct]
+bench: servers ## the table of docs/performance.md; needs Linux, qemu-img, 12 GiB in TMPDIR and an hour: [ROWS=downtime,direct]
 	@$(GO) run ./test/bench -rows '$(ROWS)' -out bin/bench.json
 
 lint: ## gofmt, go build, golangci-lint and workflowcheck

@@ -69,8 +69,10 @@ func BenchmarkFiftyAtOnce(b *testing.B) {
 	for id := range w.VCenter.Entities("VirtualMachine") {
 		w.awaitApproval(api.ImportID(lab.Source, id))
 	}
+	load := w.load()
 	w.approve(doc.Name)
 	require.NoError(b, w.succeeds(doc.Name))
+	b.Log(load())
 	all := w.cutovers(watch)
 	for _, c := range all {
 		for _, other := range all {

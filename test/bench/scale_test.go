@@ -50,7 +50,7 @@ func moveEstate(b *testing.B, program string, count, workers int) usage {
 	all := w.placed()
 	singles, inWaves := all[:count/10], all[count/10:]
 	waves := (len(inWaves) + api.MaxWaveVMs - 1) / api.MaxWaveVMs
-	before, began := w.usage(), time.Now()
+	before, began, load := w.usage(), time.Now(), w.load()
 	var names []string
 	for vms := range slices.Chunk(inWaves, (len(inWaves)+waves-1)/waves) {
 		doc := wave(fmt.Sprint("wave-", len(names)+1), nil)
@@ -75,10 +75,10 @@ func moveEstate(b *testing.B, program string, count, workers int) usage {
 		require.NoError(b, w.succeeds(name))
 	}
 	used := w.usage().since(before)
+	b.Log(load())
 	require.Len(b, must(control.VMIs.In(w.Cluster.Kube, "").List(b.Context(), ""))(b), count, "running targets")
-	apiServer, _ := w.taken(w.APIServer)
-	b.Logf("%d VMs in %.0f s; for each, %s of the workers' CPU and %s of the API server's, %.1f requests to that and %.1f to vCenter; %d events in the first wave",
-		count, time.Since(began).Seconds(), used.cpu/time.Duration(count), apiServer/time.Duration(count), used.kubernetes/float64(count), used.vcenter/float64(count), w.events(names[0]))
+	b.Logf("%d VMs in %.0f s; for each, %s of the workers' CPU, %.1f requests to Kubernetes and %.1f to vCenter; %d events in the first wave",
+		count, time.Since(began).Seconds(), used.cpu/time.Duration(count), used.kubernetes/float64(count), used.vcenter/float64(count), w.events(names[0]))
 	return used
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"regexp"
@@ -48,4 +49,20 @@ func (w *world) usage() (u usage) {
 func (w *world) taken(p *process.Process) (cpu time.Duration, peakMiB float64) {
 	proc := must(procfs.NewProc(p.PID()))(w.b)
 	return time.Duration(must(proc.Stat())(w.b).CPUTime() * float64(time.Second)), float64(must(proc.NewStatus())(w.b).VmHWM) / (1 << 20)
+}
+
+// load returns a function that says how busy the machine has been since, and with what.
+func (w *world) load() func() string {
+	read := func() (busy, all, workers, apiServer float64) {
+		cpu := must(must(procfs.NewDefaultFS())(w.b).Stat())(w.b).CPUTotal
+		busy = cpu.User + cpu.Nice + cpu.System + cpu.IRQ + cpu.SoftIRQ
+		server, _ := w.taken(w.APIServer)
+		return busy, busy + cpu.Idle + cpu.Iowait, w.usage().cpu.Seconds(), server.Seconds()
+	}
+	busy0, all0, workers0, apiServer0 := read()
+	return func() string {
+		busy, all, workers, apiServer := read()
+		return fmt.Sprintf("the machine was %.0f%% busy, for %.0f s of CPU: %.0f s in the workers and %.0f s in the API server",
+			100*(busy-busy0)/(all-all0), busy-busy0, workers-workers0, apiServer-apiServer0)
+	}
 }

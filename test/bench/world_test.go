@@ -33,7 +33,7 @@ var (
 	forkliftController = flag.String("forklift.controller", "", "a real Forklift controller, in place of the stand-in")
 	forkliftCRDs       = flag.String("forklift.crds", "", "the folder of its CRDs")
 	outsideTemporal    = flag.String("temporal", "", "the address of an empty Temporal on this machine, in place of the lab's")
-	profiles           = flag.String("profiles", "", "a folder for the workers' CPU and heap profiles")
+	profiles           = flag.String("profiles", "../../bin/profiles", "the folder for the workers' CPU and heap profiles")
 )
 
 // change is an edit of the product's source, for one build.
@@ -52,9 +52,9 @@ var profiled = []change{
 
 // build compiles vmferry with some changes, which leave the checkout alone.
 func build(b *testing.B, changes ...change) string {
-	if *profiles != "" {
-		changes = append(changes, profiled...)
-	}
+	*profiles = must(filepath.Abs(*profiles))(b)
+	require.NoError(b, os.MkdirAll(*profiles, 0o755))
+	changes = append(changes, profiled...)
 	dir := b.TempDir()
 	overlay := struct{ Replace map[string]string }{map[string]string{}}
 	for i, c := range changes {
