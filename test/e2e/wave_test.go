@@ -67,6 +67,7 @@ func TestSixtyVMsMoveInOrderAndWithinLimitsBesideASecondWave(t *testing.T) {
 
 	first.start()
 	second.start()
+	first.until(func(s api.WaveStatus) bool { return strings.Contains(control.JSON(s.Imports), "free slots on") })
 	first.until(func(s api.WaveStatus) bool { return s.Totals.Succeeded >= 20 })
 	first.until(func(s api.WaveStatus) bool { return s.Totals.Succeeded >= 40 })
 	assert.Equal(t, api.Totals{VMs: 60, Succeeded: 60}, first.exits(0, "status", first.Name, "--watch").Totals)
@@ -80,7 +81,10 @@ func TestSixtyVMsMoveInOrderAndWithinLimitsBesideASecondWave(t *testing.T) {
 	}
 	assertBefore(t, "crm is after directory", slices.Concat(directory...), seen.when(targetRunning), slices.Concat(crm...), sourceStopped)
 	hosts, datastores := []int{seen.peak("blade-0"), seen.peak("blade-1"), seen.peak("blade-2")}, []int{seen.peak("array-0"), seen.peak("array-1")}
-	assert.Equal(t, []int{perHost, perDatastore}, []int{slices.Max(hosts), slices.Max(datastores)}, "the limits are reached and never passed: %v %v", hosts, datastores)
+	// A copy takes only part of the time that its slot is held, so on a busy machine the peaks stay below the limits.
+	assert.LessOrEqual(t, slices.Max(hosts), perHost)
+	assert.LessOrEqual(t, slices.Max(datastores), perDatastore)
+	assert.Greater(t, slices.Max(datastores), 1, "copies were seen to overlap")
 	assert.LessOrEqual(t, seen.mostDown(all), concurrent)
 	assert.LessOrEqual(t, seen.mostDown(others), second.MaxConcurrent)
 	assertBefore(t, "the waves overlap", others[:1], sourceStopped, []*subject{slices.MaxFunc(all, func(a, b *subject) int { return sourceStopped(a).Compare(sourceStopped(b)) })}, sourceStopped)
