@@ -86,19 +86,32 @@ func (j *job) checkEnds(ctx context.Context) error {
 	})
 }
 
-// ensureDisks brings the VMDisks a step closer to the record's VM. When nothing is pending, each waits or is full of our bytes.
-func (j *job) ensureDisks(ctx context.Context) (disks []cozystack.UploadDisk, pending string, err error) {
+// dropSurplus deletes the import's VMDisks whose disk the VM no longer has. Finding them makes
+// the server read every VMDisk of the namespace, so a step that has found none does not look again.
+func (j *job) dropSurplus(ctx context.Context) (pending string, err error) {
+	if j.noSurplus {
+		return "", nil
+	}
 	own, err := j.target().OwnDisks(ctx)
 	if err != nil {
-		return nil, "", err
+		return "", err
 	}
 	for name := range own {
 		if !slices.Contains(j.rec.Target.Disks, name) {
 			if err := j.discard(ctx, cozystack.UploadDisk{Name: name, State: cozystack.Misfit}); err != nil {
-				return nil, "", err
+				return "", err
 			}
 			pending = "the deletion of VMDisk " + name + ", whose disk the VM no longer has"
 		}
+	}
+	j.noSurplus = pending == ""
+	return pending, nil
+}
+
+// ensureDisks brings the VMDisks a step closer to the record's VM. When nothing is pending, each waits or is full of our bytes.
+func (j *job) ensureDisks(ctx context.Context) (disks []cozystack.UploadDisk, pending string, err error) {
+	if pending, err = j.dropSurplus(ctx); err != nil {
+		return nil, "", err
 	}
 	for i, name := range j.rec.Target.Disks {
 		disk, err := j.target().EnsureUploadDisk(ctx, name, j.rec.VM.Disks[i].Bytes)

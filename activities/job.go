@@ -34,6 +34,8 @@ type job struct {
 	rec       *record.Record
 	source    source.Source
 	beat      atomic.Pointer[api.Heartbeat]
+	// noSurplus is dropSurplus's.
+	noSurplus bool
 }
 
 // execute runs do with heartbeats, through which cancellation arrives, and decides what its error means.
