@@ -25,7 +25,7 @@ run: build ## a local Temporal and a worker, for the cluster of your kubeconfig
 RACE = $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 
 # It also makes a test ten times slower, so packages that start no goroutine and hold no lock go without.
-PACKAGES = $(shell $(GO) list -f '{{.Dir}}' ./... | grep -v /test/e2e)
+PACKAGES = $(patsubst $(shell $(GO) list -m)/%,./%,$(shell $(GO) list ./... | grep -v /test/e2e))
 CONCURRENT = $(sort $(patsubst %/,%,$(dir $(shell grep -lE '^[[:space:]]*go |"sync|/errgroup"' $(addsuffix /*.go,$(PACKAGES))))))
 
 test: servers ## everything
@@ -45,7 +45,7 @@ test-forklift: servers ## against a real controller: FORKLIFT_CONTROLLER=PATH FO
 chaos: servers ## 50 imports while workers and servers are killed: [SEED=N]
 	$(E2E) -run '^TestChaos$$' -v -chaos.imports=50 -chaos.seed=$(or $(SEED),1)
 
-bench: servers ## the table of docs/performance.md; needs Linux, qemu-img, 12 GiB in TMPDIR and an hour: [ROWS=downtime,direct]
+bench: servers ## the table of docs/performance.md; needs Linux, qemu-img, 12 GiB in TMPDIR and 80 minutes: [ROWS=downtime,direct]
 	@$(GO) run ./test/bench -rows '$(ROWS)' -out bin/bench.json
 
 lint: ## gofmt, go build, golangci-lint and workflowcheck
