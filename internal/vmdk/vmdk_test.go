@@ -246,6 +246,7 @@ func TestAbsurdClaimsAreRefusedInBoundedMemory(t *testing.T) {
 }
 
 // FuzzStream requires that what passes for a whole disk has its size, and that the tables give the same bytes.
+// Fuzz it with -fuzzminimizetime 0: shrinking inputs of this size takes all the time otherwise.
 func FuzzStream(f *testing.F) {
 	_, images := samples(f)
 	for _, image := range images {
