@@ -186,7 +186,7 @@ func (c *copier) sendAll(ctx context.Context, export *vsphere.Export, proxy *cdi
 	var running sync.WaitGroup
 	for i, to := range missing {
 		s := &sending{
-			copier: c, export: export, proxy: proxy, index: i, from: rec.VM.Disks[i], to: to, namespace: rec.Target.Namespace,
+			copier: c, export: export, proxy: proxy, index: i, from: rec.VM.Disks[i], to: to, namespace: rec.Target.Namespace, version: rec.Transfer.Version,
 			in: c.bandwidth.Of("from "+c.source.Name, limit), out: c.bandwidth.Of("to CDI from "+c.source.Name, limit),
 		}
 		running.Go(func() {

@@ -29,6 +29,8 @@ type sending struct {
 	in, out   *rate.Limiter
 	// watchdog ends a disk on which nothing moves.
 	watchdog *time.Timer
+	// version is that of the VM when its export began.
+	version string
 }
 
 var errStalled = errors.New("stalled")
@@ -85,7 +87,12 @@ func (s *sending) seal(ctx context.Context, sum string) error {
 	s.sealing.Lock()
 	defer s.sealing.Unlock()
 	return s.wait(ctx, deadline{limit: s.Timing.Stall, code: api.CodeTransferFailed, advice: "Check the cluster's API server.", every: s.Timing.Retry}, func() (string, error) {
-		return "", s.update(ctx, func(rec *record.Record) { rec.Transfer.Seal(s.to.Name, sum, rec.Target.Disks) })
+		var sealed bool
+		err := s.update(ctx, func(rec *record.Record) { sealed = rec.Transfer.SealOf(s.version, s.to.Name, sum, rec.Target.Disks) })
+		if err == nil && !sealed {
+			return "", api.Errorf(api.CodeTransferFailed, "The source was changed while its disk was on the way to VMDisk %s.", s.to.Name)
+		}
+		return "", err
 	})
 }
 

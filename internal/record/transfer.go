@@ -36,6 +36,15 @@ func (t Transfer) Sealed(disk string) bool {
 	return slices.ContainsFunc(t.Checksums, func(c api.Checksum) bool { return c.Disk == disk })
 }
 
+// SealOf is Seal for a stream that began at a version. It refuses one from before the VM was
+// touched, as a worker that hung in mid-copy would bring: the commit looks for starts only since then.
+func (t *Transfer) SealOf(version, disk, sha256 string, order []string) (sealed bool) {
+	if sealed = version == t.Version; sealed {
+		t.Seal(disk, sha256, order)
+	}
+	return sealed
+}
+
 // Seal notes a VMDisk's checksum, and keeps the list in the given order of disks.
 func (t *Transfer) Seal(disk, sha256 string, order []string) {
 	t.Unseal(disk)
