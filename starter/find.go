@@ -71,15 +71,17 @@ func (c *Client) lastSequel(ctx context.Context, id string, latest *description)
 // Find returns a wave, the latest wave of a schedule, or the workflow that has the last word on an import.
 func (c *Client) Find(ctx context.Context, id string) (Run, error) {
 	found, err := c.find(ctx, id)
+	var s Schedule
 	if err == nil && (found == nil || runOf(found).Wave && !open(found)) {
 		// A wave that was started by hand and a schedule's may share a name.
-		if fired := c.lastFired(ctx, id); startOf(fired).After(startOf(found)) {
+		s, _ = c.Schedule(ctx, id) // most ids are no schedule's
+		if fired := c.lastFired(ctx, s); startOf(fired).After(startOf(found)) {
 			found = fired
 		}
 	}
 	if err == nil && found == nil {
 		err = notFound(id)
-		if s, unknown := c.Schedule(ctx, id); unknown == nil && len(s.Next) > 0 && !s.Paused {
+		if len(s.Next) > 0 && !s.Paused {
 			err = api.Errorf(api.CodeRefused, "%s is a schedule whose wave has not started, and WILL START at %s. Until then it takes no decisions: hold it with `vmferry wave schedule pause`.",
 				id, api.FormatTime(s.Next[0]))
 		}

@@ -108,10 +108,9 @@ func (c *Client) Schedule(ctx context.Context, id string) (Schedule, error) {
 	return s, nil
 }
 
-// lastFired returns nil unless id is a schedule whose latest wave Temporal still knows.
-func (c *Client) lastFired(ctx context.Context, id string) *description {
-	s, err := c.Schedule(ctx, id)
-	if err != nil || len(s.Waves) == 0 {
+// lastFired returns nil unless Temporal still knows the schedule's latest wave.
+func (c *Client) lastFired(ctx context.Context, s Schedule) *description {
+	if len(s.Waves) == 0 {
 		return nil
 	}
 	wave, _ := c.describe(ctx, s.Waves[len(s.Waves)-1], "") // the caller has just heard from Temporal, and reports what it lacks
