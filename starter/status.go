@@ -86,6 +86,9 @@ func query[T any](ctx context.Context, c *Client, id, runID string) (status T, e
 // outcome reads the status that a closed run left in its result or its error. A terminated run leaves none.
 func outcome[T any](ctx context.Context, c *Client, run Run, terminated T) (status T, err error) {
 	err = c.temporal.GetWorkflow(ctx, run.WorkflowID, run.RunID).Get(ctx, &status)
+	if _, expired := errors.AsType[*serviceerror.NotFound](err); expired {
+		return status, notFound(run.WorkflowID)
+	}
 	if _, closed := errors.AsType[*temporal.WorkflowExecutionError](err); !closed {
 		return status, err
 	}

@@ -24,6 +24,12 @@ type (
 		Waves   []api.WaveStatus   `json:"waves"`
 		// Schedules are those that have a firing left.
 		Schedules []starter.Schedule `json:"schedules"`
+		Unread    []unread           `json:"unread,omitempty"`
+	}
+	// unread is an import or a wave that Temporal has, and whose status could not be read.
+	unread struct {
+		ID     string `json:"id"`
+		Reason string `json:"reason"`
 	}
 	checkDocument struct {
 		Valid bool `json:"valid"`

@@ -2,21 +2,11 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/present"
 	"github.com/vmferry/vmferry/starter"
-)
-
-const (
-	defaultListLimit = 100
-	listedWaves      = 20
-	parallelQueries  = 16
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -70,89 +60,4 @@ func (a *app) showWave(ctx context.Context, c *starter.Client, run starter.Run, 
 		return err
 	}
 	return a.printWave(status)
-}
-
-// statuses reads several at once.
-func statuses[T any](ctx context.Context, ids []string, read func(context.Context, string) (T, error)) ([]T, error) {
-	all := make([]T, len(ids))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelQueries)
-	for i, id := range ids {
-		group.Go(func() (err error) {
-			all[i], err = read(ctx, id)
-			return err
-		})
-	}
-	return all, group.Wait()
-}
-
-func (a *app) list(ctx context.Context, c *starter.Client, limit int) error {
-	ids, err := c.ListImports(ctx, limit+1)
-	if err != nil {
-		return err
-	}
-	if len(ids) > limit {
-		ids = ids[:limit]
-		a.say("Showing %d imports. Raise --limit for more.", limit)
-	}
-	imports, err := statuses(ctx, ids, func(ctx context.Context, id string) (api.ImportStatus, error) {
-		run, err := c.Find(ctx, id)
-		if err != nil {
-			return api.ImportStatus{}, err
-		}
-		return c.Status(ctx, run)
-	})
-	if err != nil {
-		return err
-	}
-	if ids, err = c.ListWaves(ctx, min(limit, listedWaves)); err != nil {
-		return err
-	}
-	// Find would take a wave that was started by hand for the latest of a schedule of its name.
-	waves, err := statuses(ctx, ids, func(ctx context.Context, id string) (api.WaveStatus, error) {
-		return c.WaveStatus(ctx, starter.Run{WorkflowID: id, Wave: true})
-	})
-	if err != nil {
-		return err
-	}
-	schedules, err := c.ListSchedules(ctx)
-	if err != nil {
-		return err
-	}
-	schedules = slices.DeleteFunc(schedules, func(s starter.Schedule) bool { return len(s.Next) == 0 })
-	if a.json() {
-		return a.printJSON(listDocument{imports, waves, schedules})
-	}
-	return a.printList(imports, waves, schedules)
-}
-
-func (a *app) printList(imports []api.ImportStatus, waves []api.WaveStatus, schedules []starter.Schedule) error {
-	if len(schedules) > 0 {
-		if err := a.printTable(append(scheduleRows(schedules...), nil)); err != nil {
-			return err
-		}
-	}
-	if len(waves) > 0 {
-		rows := [][]string{{"WAVE", "PHASE", "TOTALS"}}
-		for _, s := range waves {
-			rows = append(rows, []string{s.ID, string(s.Phase), present.Totals(s.Totals)})
-		}
-		if err := a.printTable(append(rows, nil)); err != nil {
-			return err
-		}
-	}
-	rows := [][]string{{"ID", "VM", "TARGET", "PHASE", "COPIED", "DETAIL"}}
-	for _, s := range imports {
-		copied, detail := "-", s.WaitingFor
-		if s.Progress != nil {
-			copied = fmt.Sprintf("%d%%", s.Progress.Percent)
-		}
-		if unrecovered(s) {
-			detail = "Terminated, and THE SOURCE MAY BE OFF: " + nextCommand(s)
-		} else if s.Error != nil {
-			detail = string(s.Error.Code)
-		}
-		rows = append(rows, []string{s.ID, s.Source.Name, s.Target.Namespace + "/" + s.Target.Name, string(s.Phase), copied, detail})
-	}
-	return a.printTable(rows)
 }

@@ -266,6 +266,19 @@ func TestAnExpiredSessionIsRenewedAndClosedOnExit(t *testing.T) {
 	w.Worker.Stop()
 	assert.Empty(t, w.sessions(t))
 	assert.Equal(t, api.PhaseSucceeded, a.ok("status", a.id).Phase, "a closed import needs no worker")
+
+	unanswered := w.subject(t, estate.VM{})
+	unanswered.launch(unanswered.id, unanswered.input())
+	eventually(t, func() error {
+		if ids := must(w.starter.ListImports(t.Context(), 10))(t); len(ids) < 3 {
+			return fmt.Errorf("only %q are listed", ids)
+		}
+		return nil
+	})
+	o := a.vmferry("status")
+	assert.Equal(t, 1, o.exit, o)
+	assert.Regexp(t, a.id+` .* Succeeded`, o.stdout, "an open one hides no other")
+	assert.Regexp(t, unanswered.id+` .* unknown .* no worker answers`, o.stdout)
 }
 
 // sessions returns the keys of the worker's sessions in vCenter.

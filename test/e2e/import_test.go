@@ -213,7 +213,8 @@ func TestPlainOutputAndListing(t *testing.T) {
 	assert.Regexp(t, `Phase: +Succeeded`, o.stdout)
 
 	var listed struct{ Imports []api.ImportStatus }
-	require.NoError(t, json.Unmarshal([]byte(s.vmferry("status", "-o", "json", "--limit", "500").stdout), &listed))
+	o = s.vmferry("status", "-o", "json", "--limit", "500") // it exits with 1 while another test's import does not answer
+	require.NoError(t, json.Unmarshal([]byte(o.stdout), &listed), o)
 	assert.Contains(t, control.JSON(listed), control.JSON(s.ok("status", s.id)))
 	s.fails(api.CodeImportNotFound, "status", "no-such-import")
 }

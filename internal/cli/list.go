@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/present"
+	"github.com/vmferry/vmferry/starter"
+)
+
+const (
+	defaultListLimit = 100
+	listedWaves      = 20
+	parallelQueries  = 16
+)
+
+// statuses reads several at once. One that cannot be read hides no other. One that is gone is left out,
+// because Temporal lists a workflow for a while after its history has expired.
+func statuses[T any](ids []string, read func(id string) (T, error)) (found []T, missed []unread) {
+	all, errs := make([]T, len(ids)), make([]error, len(ids))
+	var group errgroup.Group
+	group.SetLimit(parallelQueries)
+	for i, id := range ids {
+		group.Go(func() error {
+			all[i], errs[i] = read(id)
+			return nil
+		})
+	}
+	_ = group.Wait() // each has an error of its own
+	found = []T{}
+	for i, err := range errs {
+		if err == nil {
+			found = append(found, all[i])
+		} else if withCode(err).Code != api.CodeImportNotFound {
+			missed = append(missed, unread{ID: ids[i], Reason: err.Error()})
+		}
+	}
+	return found, missed
+}
+
+// list shows all that it can read, and fails if that is not everything.
+func (a *app) list(ctx context.Context, c *starter.Client, limit int) error {
+	importIDs, err := c.ListImports(ctx, limit+1)
+	if err != nil {
+		return err
+	}
+	if len(importIDs) > limit {
+		importIDs = importIDs[:limit]
+		a.say("Showing %d imports. Raise --limit for more.", limit)
+	}
+	waveIDs, err := c.ListWaves(ctx, min(limit, listedWaves))
+	if err != nil {
+		return err
+	}
+	schedules, err := c.ListSchedules(ctx)
+	if err != nil {
+		return err
+	}
+	imports, missedImports := statuses(importIDs, func(id string) (api.ImportStatus, error) {
+		run, err := c.Find(ctx, id)
+		if err != nil {
+			return api.ImportStatus{}, err
+		}
+		return c.Status(ctx, run)
+	})
+	// Find would take a wave that was started by hand for the latest of a schedule of its name.
+	waves, missedWaves := statuses(waveIDs, func(id string) (api.WaveStatus, error) {
+		return c.WaveStatus(ctx, starter.Run{WorkflowID: id, Wave: true})
+	})
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	list := listDocument{
+		Imports: imports, Waves: waves, Unread: slices.Concat(missedWaves, missedImports),
+		Schedules: slices.DeleteFunc(schedules, func(s starter.Schedule) bool { return len(s.Next) == 0 }),
+	}
+	if len(list.Unread) > 0 {
+		err = fmt.Errorf("the list is not whole: %d could not be read, such as %s: %s", len(list.Unread), list.Unread[0].ID, list.Unread[0].Reason)
+	}
+	return errors.Join(a.printList(list), err)
+}
+
+func (a *app) printList(list listDocument) error {
+	if a.json() {
+		return a.printJSON(list)
+	}
+	if len(list.Schedules) > 0 {
+		if err := a.printTable(append(scheduleRows(list.Schedules...), nil)); err != nil {
+			return err
+		}
+	}
+	if len(list.Waves) > 0 {
+		rows := [][]string{{"WAVE", "PHASE", "TOTALS"}}
+		for _, s := range list.Waves {
+			rows = append(rows, []string{s.ID, string(s.Phase), present.Totals(s.Totals)})
+		}
+		if err := a.printTable(append(rows, nil)); err != nil {
+			return err
+		}
+	}
+	rows := [][]string{{"ID", "VM", "TARGET", "PHASE", "COPIED", "DETAIL"}}
+	for _, s := range list.Imports {
+		copied, detail := "-", s.WaitingFor
+		if s.Progress != nil {
+			copied = fmt.Sprintf("%d%%", s.Progress.Percent)
+		}
+		if unrecovered(s) {
+			detail = "Terminated, and THE SOURCE MAY BE OFF: " + nextCommand(s)
+		} else if s.Error != nil {
+			detail = string(s.Error.Code)
+		}
+		rows = append(rows, []string{s.ID, s.Source.Name, s.Target.Namespace + "/" + s.Target.Name, string(s.Phase), copied, detail})
+	}
+	for _, u := range list.Unread {
+		rows = append(rows, []string{u.ID, "-", "-", "unknown", "-", u.Reason})
+	}
+	return a.printTable(rows)
+}
