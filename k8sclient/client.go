@@ -17,8 +17,8 @@ const requestTimeout = 30 * time.Second
 
 // Client is a connection to one cluster.
 type Client struct {
-	api dynamic.Interface
-	// streams is api without the time limit on a request.
+	api rest.Interface
+	// streams has no time limit on a request.
 	streams dynamic.Interface
 
 	watching     context.Context
@@ -37,7 +37,7 @@ func New(config *rest.Config) (*Client, error) {
 		return nil, fmt.Errorf("configure the Kubernetes client: %w", err)
 	}
 	config.Timeout = requestTimeout
-	api, err := dynamic.NewForConfig(config)
+	api, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
 	if err != nil {
 		return nil, fmt.Errorf("configure the Kubernetes client: %w", err)
 	}

@@ -2,6 +2,7 @@ package k8sclient
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"time"
 
@@ -19,6 +20,7 @@ var (
 
 	events        = Kind[corev1.Event]{"v1", "Event", "events"}
 	tokenRequests = Kind[authenticationv1.TokenRequest]{APIVersion: "authentication.k8s.io/v1", Name: "TokenRequest"}
+	accounts      = Kind[Meta]{"v1", "ServiceAccount", "serviceaccounts"}
 )
 
 const maxEvents = 3
@@ -36,15 +38,10 @@ func (c *Client) Events(ctx context.Context, namespace, name string) ([]string, 
 
 // Token returns a new token of a ServiceAccount.
 func (c *Client) Token(ctx context.Context, namespace, account string, life time.Duration) (string, error) {
-	requests := tokenRequests.In(c, namespace)
-	body, err := requests.encode(&authenticationv1.TokenRequest{
+	request := accounts.In(c, namespace).request(http.MethodPost).Name(account).SubResource("token")
+	issued, err := tokenRequests.In(c, namespace).write(ctx, "create", request, &authenticationv1.TokenRequest{
 		ObjectMeta: metav1.ObjectMeta{Name: account}, Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(life.Seconds()))},
 	})
-	if err != nil {
-		return "", err
-	}
-	body, err = c.api.Resource(corev1.SchemeGroupVersion.WithResource("serviceaccounts")).Namespace(namespace).Create(ctx, body, metav1.CreateOptions{}, "token")
-	issued, err := requests.decode("create", account, body, err)
 	if err != nil {
 		return "", err
 	}

@@ -2,6 +2,7 @@ package k8sclient
 
 import (
 	"context"
+	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -31,9 +32,9 @@ func NewMirror[T, S any](ctx context.Context, o Objects[T], selector string, sum
 			if !ok {
 				return object, nil
 			}
-			typed, err := o.decode("read", whole.GetName(), whole, nil)
-			if err != nil {
-				return nil, err
+			typed := new(T)
+			if err := convert(whole.Object, typed); err != nil {
+				return nil, fmt.Errorf("read %s: %w", o.describe(whole.GetName()), err)
 			}
 			return &summarized[S]{metav1.ObjectMeta{Namespace: whole.GetNamespace(), Name: whole.GetName(), ResourceVersion: whole.GetResourceVersion()}, summarize(typed)}, nil
 		},

@@ -4,14 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"path"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/dynamic"
 )
 
 // Kind is a type of object, read into T. T embeds metav1.ObjectMeta, and may
@@ -41,21 +40,17 @@ func (k Kind[T]) resource() schema.GroupVersionResource {
 	return schema.FromAPIVersionAndKind(k.APIVersion, k.Name).GroupVersion().WithResource(k.Resource)
 }
 
-func (o Objects[T]) api() dynamic.ResourceInterface {
-	return o.client.api.Resource(o.kind.resource()).Namespace(o.namespace)
-}
-
 func (o Objects[T]) describe(name string) string {
 	return o.kind.Name + " " + path.Join(o.namespace, name)
 }
 
 // Get reads an object from the server. It returns nil if there is none.
 func (o Objects[T]) Get(ctx context.Context, name string) (*T, error) {
-	found, err := o.api().Get(ctx, name, metav1.GetOptions{})
+	found, err := o.call(ctx, "read", name, o.request(http.MethodGet).Name(name))
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
-	return o.decode("read", name, found, err)
+	return found, err
 }
 
 // List reads the objects that match a label selector. Its error is NotFound
@@ -74,27 +69,16 @@ func (o Objects[T]) Served(ctx context.Context) (bool, error) {
 }
 
 func (o Objects[T]) list(ctx context.Context, options metav1.ListOptions) ([]*T, error) {
-	list, err := o.api().List(ctx, options)
+	list, err := send[struct{ Items []*T }](ctx, withOptions(o.request(http.MethodGet), options))
 	if err != nil {
 		return nil, fmt.Errorf("list %s: %w", o.describe(""), err)
 	}
-	items := make([]*T, len(list.Items))
-	for i := range list.Items {
-		if items[i], err = o.decode("read", list.Items[i].GetName(), &list.Items[i], nil); err != nil {
-			return nil, err
-		}
-	}
-	return items, nil
+	return list.Items, nil
 }
 
 // Create makes an object. A field that the server does not know is an error.
 func (o Objects[T]) Create(ctx context.Context, object *T) (*T, error) {
-	body, err := o.encode(object)
-	if err != nil {
-		return nil, err
-	}
-	made, err := o.api().Create(ctx, body, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
-	return o.decode("create", body.GetName(), made, err)
+	return o.write(ctx, "create", strict(o.request(http.MethodPost)), object)
 }
 
 // Update replaces an object, if its resource version is still current.
@@ -107,12 +91,7 @@ func (o Objects[T]) UpdateStatus(ctx context.Context, object *T) (*T, error) {
 }
 
 func (o Objects[T]) update(ctx context.Context, object *T, subresource ...string) (*T, error) {
-	body, err := o.encode(object)
-	if err != nil {
-		return nil, err
-	}
-	updated, err := o.api().Update(ctx, body, metav1.UpdateOptions{}, subresource...)
-	return o.decode("update", body.GetName(), updated, err)
+	return o.write(ctx, "update", o.request(http.MethodPut).Name(metaOf(object).GetName()).SubResource(subresource...), object)
 }
 
 // Edit is one operation of a JSON patch. A "test" makes the rest conditional.
@@ -128,14 +107,16 @@ func (o Objects[T]) Edit(ctx context.Context, name string, edits ...Edit) (*T, e
 	if err != nil {
 		return nil, fmt.Errorf("encode a patch for %s: %w", o.describe(name), err)
 	}
-	patched, err := o.api().Patch(ctx, name, types.JSONPatchType, patch, metav1.PatchOptions{FieldValidation: metav1.FieldValidationStrict})
-	return o.decode("patch", name, patched, err)
+	return o.patch(ctx, name, types.JSONPatchType, patch)
 }
 
 // Merge applies a JSON merge patch.
 func (o Objects[T]) Merge(ctx context.Context, name, patch string) (*T, error) {
-	patched, err := o.api().Patch(ctx, name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldValidation: metav1.FieldValidationStrict})
-	return o.decode("patch", name, patched, err)
+	return o.patch(ctx, name, types.MergePatchType, []byte(patch))
+}
+
+func (o Objects[T]) patch(ctx context.Context, name string, kind types.PatchType, patch []byte) (*T, error) {
+	return o.call(ctx, "patch", name, strict(o.request(http.MethodPatch)).Name(name).SetHeader("Content-Type", string(kind)).Body(patch))
 }
 
 // Delete removes the very object that was read, and not a later one of the
@@ -145,10 +126,11 @@ func (o Objects[T]) Delete(ctx context.Context, object *T, propagation metav1.De
 	if meta.GetDeletionTimestamp() != nil {
 		return nil
 	}
-	err := o.api().Delete(ctx, meta.GetName(), metav1.DeleteOptions{
+	err := withJSON(o.request(http.MethodDelete).Name(meta.GetName()), metav1.DeleteOptions{
+		TypeMeta:          metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"},
 		Preconditions:     metav1.NewUIDPreconditions(string(meta.GetUID())),
 		PropagationPolicy: &propagation,
-	})
+	}).Do(ctx).Error()
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete %s: %w", o.describe(meta.GetName()), err)
 	}
@@ -157,33 +139,4 @@ func (o Objects[T]) Delete(ctx context.Context, object *T, propagation metav1.De
 
 func metaOf[T any](object *T) metav1.Object {
 	return any(object).(metav1.ObjectMetaAccessor).GetObjectMeta()
-}
-
-func (o Objects[T]) encode(object *T) (*unstructured.Unstructured, error) {
-	body := &unstructured.Unstructured{}
-	if err := convert(object, &body.Object); err != nil {
-		return nil, fmt.Errorf("encode %s: %w", o.kind.Name, err)
-	}
-	body.SetAPIVersion(o.kind.APIVersion)
-	body.SetKind(o.kind.Name)
-	return body, nil
-}
-
-func (o Objects[T]) decode(verb, name string, body *unstructured.Unstructured, err error) (*T, error) {
-	object := new(T)
-	if err == nil {
-		err = convert(body.Object, object)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s %s: %w", verb, o.describe(name), err)
-	}
-	return object, nil
-}
-
-func convert(from, to any) error {
-	data, err := json.Marshal(from)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(data, to)
 }

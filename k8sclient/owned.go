@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -79,7 +80,7 @@ func (o Objects[T]) DeleteUnread(ctx context.Context, selector string) error {
 	if selector == "" {
 		return errNoSelector
 	}
-	if err := o.api().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: selector}); err != nil {
+	if err := withOptions(o.request(http.MethodDelete), metav1.ListOptions{LabelSelector: selector}).Do(ctx).Error(); err != nil {
 		return fmt.Errorf("delete %s with %s: %w", o.describe(""), selector, err)
 	}
 	return nil
