@@ -69,7 +69,7 @@ func observe(w *world) *observer {
 			}
 		}
 	}
-	instances.OnChange(func(*control.VMI) { checkPower() })
+	instances.OnEvent(func(metav1.Object) { checkPower() })
 	lost := func(rec storedRecord) string {
 		if !rec.GoingBack || !rec.CommittedAt.IsZero() {
 			for _, volume := range rec.Volumes {

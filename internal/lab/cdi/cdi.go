@@ -38,7 +38,7 @@ type CDI struct {
 func Start(c *control.Cluster, v *vcenter.VCenter) *CDI {
 	s := &CDI{Cluster: c, vcenter: v, key: rand.Text(), volumes: control.Watch(c, control.DataVolumes)}
 	loop := control.Run(c, s.volumes, s.reconcile)
-	control.Watch(c, k8sclient.Claims).OnChange(func(claim *corev1.PersistentVolumeClaim) { loop.Wake(claim.Namespace, claim.Name) })
+	control.Watch(c, k8sclient.Claims).OnEvent(loop.WakeNamesake)
 	return s
 }
 

@@ -95,11 +95,16 @@ func (c Cache[T]) Select(matches func(metav1.Object) bool) (found []*T) {
 
 // OnChange calls changed for each object that exists, is added, changes or is deleted.
 func (c Cache[T]) OnChange(changed func(*T)) {
+	c.OnEvent(func(object metav1.Object) { changed(typed[T](object)) })
+}
+
+// OnEvent is OnChange for those that read only metadata. It makes no copy, so they must not change it.
+func (c Cache[T]) OnEvent(changed func(metav1.Object)) {
 	notify := func(item any) {
 		if missed, ok := item.(cache.DeletedFinalStateUnknown); ok {
 			item = missed.Obj
 		}
-		changed(typed[T](item))
+		changed(item.(metav1.Object))
 	}
 	// This fails only when the lab is stopping.
 	_, _ = c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, item any) { notify(item) }})
@@ -125,10 +130,13 @@ type Loop struct {
 // Wake has an object reconciled.
 func (l Loop) Wake(namespace, name string) { l.queue.Add(cache.NewObjectName(namespace, name)) }
 
+// WakeNamesake has the object of another's namespace and name reconciled.
+func (l Loop) WakeNamesake(other metav1.Object) { l.Wake(other.GetNamespace(), other.GetName()) }
+
 // Run reconciles each object of a cache whenever it changes.
 func Run[T any](c *Cluster, objects Cache[T], reconcile Reconcile) Loop {
 	loop := Loop{workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](20*time.Millisecond, time.Second))}
-	Cache[k8sclient.Meta](objects).OnChange(func(object *k8sclient.Meta) { loop.Wake(object.Namespace, object.Name) })
+	objects.OnEvent(loop.WakeNamesake)
 	context.AfterFunc(c.ctx, loop.queue.ShutDown)
 	for range workers {
 		c.running.Go(func() {

@@ -84,13 +84,13 @@ func Start(c *control.Cluster, firmwareField bool) {
 		{Cluster: c, kind: Disks, chart: diskChart{c}, patience: 4 * time.Second},
 	} {
 		loop := control.Run(c, control.Watch(c, f.kind), f.reconcile)
-		wake := func(object *k8sclient.Meta) {
-			if name, ok := strings.CutPrefix(object.Name, prefixes[f.kind.Name]); ok {
-				loop.Wake(object.Namespace, name)
+		wake := func(object metav1.Object) {
+			if name, ok := strings.CutPrefix(object.GetName(), prefixes[f.kind.Name]); ok {
+				loop.Wake(object.GetNamespace(), name)
 			}
 		}
-		control.Cache[k8sclient.Meta](control.Watch(c, control.VMs)).OnChange(wake)
-		control.Cache[k8sclient.Meta](control.Watch(c, control.DataVolumes)).OnChange(wake)
+		control.Watch(c, control.VMs).OnEvent(wake)
+		control.Watch(c, control.DataVolumes).OnEvent(wake)
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vmferry/vmferry/internal/lab/control"
@@ -49,7 +48,7 @@ func Start(c *control.Cluster, v *vcenter.VCenter, precopyInterval time.Duration
 		plans: control.Watch(c, plans), migrations: control.Watch(c, migrations), dataVolumes: control.Watch(c, control.DataVolumes),
 	}
 	f.providerLoop = control.Run(c, f.providers, f.whileUp(f.reconcileProvider))
-	control.Watch(c, k8sclient.Secrets).OnChange(func(secret *corev1.Secret) { f.wakeProviders(secret.Namespace) })
+	control.Watch(c, k8sclient.Secrets).OnEvent(func(secret metav1.Object) { f.wakeProviders(secret.GetNamespace()) })
 	control.Run(c, f.networkMaps, f.whileUp(f.mapReconciler(networkMaps, f.networkMaps)))
 	control.Run(c, f.storageMaps, f.whileUp(f.mapReconciler(storageMaps, f.storageMaps)))
 	planLoop := control.Run(c, f.plans, f.whileUp(f.reconcilePlan))
@@ -63,13 +62,13 @@ func Start(c *control.Cluster, v *vcenter.VCenter, precopyInterval time.Duration
 			migrationLoop.Wake(m.Namespace, m.Name)
 		}
 	})
-	wakePlan := func(object *k8sclient.Meta) {
-		if p, ok := links.Load(object.Labels["plan"]); ok {
+	wakePlan := func(object metav1.Object) {
+		if p, ok := links.Load(object.GetLabels()["plan"]); ok {
 			planLoop.Wake(p.(ref).Namespace, p.(ref).Name)
 		}
 	}
-	control.Cache[k8sclient.Meta](f.dataVolumes).OnChange(wakePlan)
-	control.Cache[k8sclient.Meta](control.Watch(c, control.Jobs)).OnChange(wakePlan)
+	f.dataVolumes.OnEvent(wakePlan)
+	control.Watch(c, control.Jobs).OnEvent(wakePlan)
 	return f
 }
 

@@ -38,7 +38,7 @@ func Start(c *control.Cluster, v *vcenter.VCenter, subnet byte) {
 	s := &kubevirt{Cluster: c, vcenter: v, vms: control.Watch(c, control.VMs)}
 	s.addresses.Store(uint32(subnet) << 16)
 	loop := control.Run(c, s.vms, s.reconcile)
-	control.Watch(c, control.VMIs).OnChange(func(vmi *control.VMI) { loop.Wake(vmi.Namespace, vmi.Name) })
+	control.Watch(c, control.VMIs).OnEvent(loop.WakeNamesake)
 }
 
 func (s *kubevirt) reconcile(ctx context.Context, namespace, name string) (again time.Duration, err error) {
