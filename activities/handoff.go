@@ -3,9 +3,11 @@ package activities
 import (
 	"cmp"
 	"context"
-	"strings"
+	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/cozystack"
@@ -34,13 +36,12 @@ func (a *Activities) HandOffDisks(ctx context.Context, in AttemptRef) error {
 			if err != nil {
 				return err
 			}
-			volumes := make([]record.Volume, len(claims))
-			for i, claim := range claims {
-				volume, err := j.target().Inspect(ctx, j.rec.Target.Disks[i], claim)
-				if err != nil {
-					return err
-				}
-				volumes[i] = record.Volume(volume)
+			volumes, err := eachDisk(len(claims), func(i int) (record.Volume, error) {
+				volume, err := j.target().Inspect(ctx, j.rec.Target.Disks[i], claims[i])
+				return record.Volume(volume), err
+			})
+			if err != nil {
+				return err
 			}
 			// Once the old claims are gone, only the record knows which volume is which disk.
 			if err := j.noteVolumes(ctx, volumes); err != nil {
@@ -79,21 +80,36 @@ func (j *job) awaitHandoff(ctx context.Context) error {
 		}
 	})
 	return j.wait(ctx, d, func() (pending string, err error) {
-		for _, volume := range j.rec.Volumes {
-			next, err := j.target().HandOff(ctx, cozystack.Volume(volume))
-			if err != nil {
-				return "", err
-			}
-			if pending = cmp.Or(pending, next); strings.HasPrefix(next, cozystack.Unbound) {
-				hurry()
-			}
+		awaited, err := eachDisk(len(j.rec.Volumes), func(i int) (cozystack.Awaited, error) {
+			return j.target().HandOff(ctx, cozystack.Volume(j.rec.Volumes[i]))
+		})
+		if err != nil {
+			return "", err
 		}
-		// Cozystack then renders the VM while it releases the disks, and not afterwards.
-		if !begun {
+		if slices.ContainsFunc(awaited, func(a cozystack.Awaited) bool { return a.Binder }) {
+			hurry()
+		} else if !begun {
+			// Cozystack then renders the VM while it releases the disks, and not afterwards.
 			begun, err = j.target().BeginInstance(ctx, j.rec.Hardware)
 		}
-		return pending, err
+		return cmp.Or(awaited...).What, err
 	})
+}
+
+// eachDisk works on several disks at once, so that downtime does not grow with their number.
+// One that fails does not cut the others short.
+func eachDisk[T any](count int, do func(i int) (T, error)) ([]T, error) {
+	const atOnce = 8
+	results := make([]T, count)
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for i := range count {
+		group.Go(func() (err error) {
+			results[i], err = do(i)
+			return err
+		})
+	}
+	return results, group.Wait()
 }
 
 // CreateInstance makes sure of the VMInstance, halted, and checks the rendered VM against the source.

@@ -73,57 +73,76 @@ func (t Target) volume(ctx context.Context, name string) (*corev1.PersistentVolu
 	return volume, err
 }
 
-// Unbound begins what HandOff returns while it waits for Kubernetes' binder. The binder may have looked
-// at the claim before it saw the volume change, and no watch tells of that. A call after TouchEvery has it look again.
-const Unbound = "Kubernetes to bind claim "
+// Awaited is what a handoff waits for. It is zero when the handoff is done.
+type Awaited struct {
+	What string
+	// Binder is true while that is Kubernetes' binder. It may have looked at the claim before it saw the
+	// volume change, and no watch tells of that. A call after TouchEvery has it look again.
+	Binder bool
+}
 
 // TouchEvery is how often HandOff wakes the binder, at most.
 const TouchEvery = 250 * time.Millisecond
 
-// HandOff gives a volume to its VMDisk without copying it. It does all that it
-// can, and returns what to wait for before calling it again, or "" when done.
-// Each step decides from what it finds, so it may be cut short at any write.
-func (t Target) HandOff(ctx context.Context, v Volume) (pending string, err error) {
-	claims, name := k8sclient.Claims.In(t.Kube, t.Namespace), diskPrefix+v.Disk
+// HandOff gives a volume to its VMDisk without copying it. It does all that it can, and returns what to wait for
+// before calling it again. Each step decides from what it finds, so it may be cut short at any write.
+func (t Target) HandOff(ctx context.Context, v Volume) (Awaited, error) {
 	volume, err := t.volume(ctx, v.Name)
 	if err != nil {
-		return "", err
+		return Awaited{}, err
 	}
-	old, err := claims.Get(ctx, v.Claim)
+	old, err := t.protect(ctx, v, volume)
 	if err != nil {
-		return "", err
+		return Awaited{}, err
 	}
-	if old != nil && string(old.UID) != v.ClaimUID {
-		old = nil
-	}
-	if old != nil {
-		// From here until the end, losing a claim must not lose the volume.
-		stillBound := k8sclient.Edit{Op: "test", Path: "/status/phase", Value: corev1.VolumeBound}
-		if err := t.setReclaimPolicy(ctx, volume, corev1.PersistentVolumeReclaimRetain, stillBound); err != nil {
-			return "", err
-		}
-		if err := t.disown(ctx, old); err != nil {
-			return "", err
-		}
-	} else if holder := volume.Spec.ClaimRef; holder != nil && string(holder.UID) == v.ClaimUID &&
-		volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
-		return "", api.Errorf(api.CodeDisksMissing, "Claim %s was deleted before its volume was protected, so the copy cannot be trusted.", v.Claim)
-	}
+	claims := k8sclient.Claims.In(t.Kube, t.Namespace)
 	claim, err := claims.Ensure(ctx, t.newClaim(v, volume))
 	if err != nil {
-		return "", err
+		return Awaited{}, err
 	}
 	if old != nil {
 		if err := claims.Delete(ctx, old, metav1.DeletePropagationBackground); err != nil {
-			return "", err
+			return Awaited{}, err
 		}
 	}
-	if err := t.rebind(ctx, v, volume, claim); err != nil {
-		return "", err
-	}
 	if claim.Status.Phase != corev1.ClaimBound {
-		return Unbound + name + " to volume " + v.Name, nil
+		return Awaited{What: "Kubernetes to bind claim " + claim.Name + " to volume " + v.Name, Binder: true}, t.rebind(ctx, v, volume, claim)
 	}
+	pending, err := t.adopt(ctx, v, volume, claim)
+	switch {
+	case err != nil:
+		return Awaited{}, err
+	case old != nil:
+		return Awaited{What: "the old claim " + v.Claim + " to go"}, nil
+	case pending != "":
+		return Awaited{What: pending}, nil
+	}
+	// Left on Retain, the volume would leak when its VMDisk is deleted.
+	return Awaited{}, t.setReclaimPolicy(ctx, volume, corev1.PersistentVolumeReclaimPolicy(v.ReclaimPolicy))
+}
+
+// protect makes sure that losing a claim does not lose the volume. It returns the old claim, if that still exists.
+func (t Target) protect(ctx context.Context, v Volume, volume *corev1.PersistentVolume) (*corev1.PersistentVolumeClaim, error) {
+	old, err := k8sclient.Claims.In(t.Kube, t.Namespace).Get(ctx, v.Claim)
+	if err != nil {
+		return nil, err
+	}
+	if old != nil && string(old.UID) == v.ClaimUID {
+		stillBound := k8sclient.Edit{Op: "test", Path: "/status/phase", Value: corev1.VolumeBound}
+		if err := t.setReclaimPolicy(ctx, volume, corev1.PersistentVolumeReclaimRetain, stillBound); err != nil {
+			return nil, err
+		}
+		return old, t.disown(ctx, old)
+	}
+	if holder := volume.Spec.ClaimRef; holder != nil && string(holder.UID) == v.ClaimUID &&
+		volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
+		return nil, api.Errorf(api.CodeDisksMissing, "Claim %s was deleted before its volume was protected, so the copy cannot be trusted.", v.Claim)
+	}
+	return nil, nil
+}
+
+// adopt puts a DataVolume and a VMDisk over a bound claim, and returns what they still lack.
+func (t Target) adopt(ctx context.Context, v Volume, volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) (pending string, err error) {
 	populated, err := dataVolumes.In(t.Kube, t.Namespace).Ensure(ctx, t.newDataVolume(v))
 	if err != nil {
 		return "", err
@@ -134,17 +153,14 @@ func (t Target) HandOff(ctx context.Context, v Volume) (pending string, err erro
 	switch {
 	case err != nil:
 		return "", err
-	case old != nil:
-		return "the old claim " + v.Claim + " to go", nil
 	case len(claim.OwnerReferences) != 1 || claim.OwnerReferences[0].UID != populated.UID:
-		return "CDI to adopt claim " + name, nil
+		return "CDI to adopt claim " + claim.Name, nil
 	case volume.Status.Phase != corev1.VolumeBound || volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID != claim.UID:
-		return "volume " + v.Name + " to bind to claim " + name, nil
+		return "volume " + v.Name + " to bind to claim " + claim.Name, nil
 	case disk.unready() != "":
 		return "Cozystack to release VMDisk " + v.Disk + " (" + disk.unready() + ")", nil
 	}
-	// Left on Retain, the volume would leak when its VMDisk is deleted.
-	return "", t.setReclaimPolicy(ctx, volume, corev1.PersistentVolumeReclaimPolicy(v.ReclaimPolicy))
+	return "", nil
 }
 
 func (t Target) setReclaimPolicy(ctx context.Context, volume *corev1.PersistentVolume, policy corev1.PersistentVolumeReclaimPolicy, tests ...k8sclient.Edit) error {
@@ -192,9 +208,6 @@ func (v Volume) request() corev1.VolumeResourceRequirements {
 
 // rebind points the volume straight at the new claim, so that it is never free for another.
 func (t Target) rebind(ctx context.Context, v Volume, volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) error {
-	if claim.Status.Phase == corev1.ClaimBound {
-		return nil
-	}
 	switch holder := volume.Spec.ClaimRef; {
 	case holder != nil && holder.UID == claim.UID:
 	case holder == nil || string(holder.UID) != v.ClaimUID:
