@@ -3,7 +3,7 @@ LAB_DIR ?= .lab/demo
 RUN_DIR ?= $(or $(XDG_STATE_HOME),$(HOME)/.local/state)/vmferry
 E2E = GOGC=300 $(GO) test ./test/e2e -count=1 -timeout 60m
 
-.PHONY: build servers demo demo-stop run test test-units test-e2e test-forklift chaos bench lint
+.PHONY: build servers demo demo-stop run test test-e2e test-rest test-units test-sweep test-forklift chaos bench lint
 
 build: ## bin/vmferry and bin/vmferry-lab
 	$(GO) build -o bin/ ./cmd/...
@@ -28,16 +28,25 @@ RACE = $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 PACKAGES = $(patsubst $(shell $(GO) list -m)/%,./%,$(shell $(GO) list ./... | grep -v /test/e2e))
 CONCURRENT = $(sort $(patsubst %/,%,$(dir $(shell grep -lE '^[[:space:]]*go |"sync|/errgroup"' $(addsuffix /*.go,$(PACKAGES))))))
 
+# The end-to-end tests often wait, so the two halves run side by side.
 test: servers ## everything
-	$(MAKE) -j2 test-units test-e2e
+	$(MAKE) -k -j2 test-e2e test-rest
 
-# These take the time in which the end-to-end tests wait.
+SWEEP = '^Test(Sweep|TheSweepCanFail)$$'
+
+test-e2e: servers
+	$(E2E) -skip $(SWEEP)
+
+test-rest: servers
+	$(MAKE) -k -j1 test-units test-sweep
+
 test-units:
 	GOGC=300 nice $(GO) test $(filter-out $(CONCURRENT),$(PACKAGES))
 	GOGC=300 nice $(GO) test $(RACE) $(CONCURRENT)
 
-test-e2e: servers
-	$(E2E)
+# The sweep has long deadlines, and gives way to tests that have short ones.
+test-sweep: servers
+	nice -n 2 env $(E2E) -run $(SWEEP)
 
 test-forklift: servers ## against a real controller: FORKLIFT_CONTROLLER=PATH FORKLIFT_CRDS=DIR
 	@scripts/test-forklift.sh "$(FORKLIFT_CONTROLLER)" "$(FORKLIFT_CRDS)"
