@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -68,32 +67,45 @@ func (j *job) noteVolumes(ctx context.Context, volumes []record.Volume) error {
 func (j *job) awaitHandoff(ctx context.Context) error {
 	d, begun, hint := j.handoffDeadline(api.CodeHandoffFailed), false, make(chan struct{}, 1)
 	d.hint = hint
-	// Only the first touches are hurried. A binder that is slower than that is busy.
-	hurry := sync.OnceFunc(func() {
-		for _, after := range []time.Duration{cozystack.TouchEvery, 3 * cozystack.TouchEvery} {
-			time.AfterFunc(after, func() {
+	var touches touchPace
+	return j.wait(ctx, d, func() (pending string, err error) {
+		began := time.Now()
+		touch := touches.due(began)
+		awaited, err := eachDisk(len(j.rec.Volumes), func(i int) (cozystack.Awaited, error) {
+			return j.target().HandOff(ctx, cozystack.Volume(j.rec.Volumes[i]), touch)
+		})
+		switch binding := slices.ContainsFunc(awaited, func(a cozystack.Awaited) bool { return a.Binder }); {
+		case err != nil:
+		case binding && touch:
+			time.AfterFunc(touches.touched(began, time.Now()), func() {
 				select {
 				case hint <- struct{}{}:
 				default:
 				}
 			})
-		}
-	})
-	return j.wait(ctx, d, func() (pending string, err error) {
-		awaited, err := eachDisk(len(j.rec.Volumes), func(i int) (cozystack.Awaited, error) {
-			return j.target().HandOff(ctx, cozystack.Volume(j.rec.Volumes[i]))
-		})
-		if err != nil {
-			return "", err
-		}
-		if slices.ContainsFunc(awaited, func(a cozystack.Awaited) bool { return a.Binder }) {
-			hurry()
-		} else if !begun {
+		case !binding && !begun:
 			// Cozystack then renders the VM while it releases the disks, and not afterwards.
 			begun, err = j.target().BeginInstance(ctx, j.rec.Hardware)
 		}
 		return cmp.Or(awaited...).What, err
 	})
+}
+
+// touchPace says when to wake the binder again. One that is slow has seldom missed a claim: it is busy, and each
+// touch adds to its queue and can void its own write. So the gaps double, and are longer when the API server is slow.
+type touchPace struct {
+	gap  time.Duration
+	next time.Time
+}
+
+func (p *touchPace) due(now time.Time) bool { return !now.Before(p.next) }
+
+// touched notes a look that touched the claims, and returns the time until the next.
+func (p *touchPace) touched(began, ended time.Time) time.Duration {
+	const shortest = 250 * time.Millisecond
+	p.gap = max(shortest, 2*p.gap, 2*ended.Sub(began))
+	p.next = ended.Add(p.gap)
+	return p.gap
 }
 
 // eachDisk works on several disks at once, so that downtime does not grow with their number.

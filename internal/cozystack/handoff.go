@@ -77,16 +77,13 @@ func (t Target) volume(ctx context.Context, name string) (*corev1.PersistentVolu
 type Awaited struct {
 	What string
 	// Binder is true while that is Kubernetes' binder. It may have looked at the claim before it saw the
-	// volume change, and no watch tells of that. A call after TouchEvery has it look again.
+	// volume change, and no watch tells of that. A call with touch set has it look again.
 	Binder bool
 }
 
-// TouchEvery is how often HandOff wakes the binder, at most.
-const TouchEvery = 250 * time.Millisecond
-
 // HandOff gives a volume to its VMDisk without copying it. It does all that it can, and returns what to wait for
 // before calling it again. Each step decides from what it finds, so it may be cut short at any write.
-func (t Target) HandOff(ctx context.Context, v Volume) (Awaited, error) {
+func (t Target) HandOff(ctx context.Context, v Volume, touch bool) (Awaited, error) {
 	volume, err := t.volume(ctx, v.Name)
 	if err != nil {
 		return Awaited{}, err
@@ -106,7 +103,11 @@ func (t Target) HandOff(ctx context.Context, v Volume) (Awaited, error) {
 		}
 	}
 	if claim.Status.Phase != corev1.ClaimBound {
-		return Awaited{What: "Kubernetes to bind claim " + claim.Name + " to volume " + v.Name, Binder: true}, t.rebind(ctx, v, volume, claim)
+		if err = t.rebind(ctx, v, volume, claim); err == nil && touch {
+			// Left alone, the claim waits up to 15 s for the binder's resync, and this is downtime.
+			_, err = claims.Edit(ctx, claim.Name, k8sclient.Edit{Op: "add", Path: annotationPath("vmferry.io/touched"), Value: time.Now().UTC()})
+		}
+		return Awaited{What: "Kubernetes to bind claim " + claim.Name + " to volume " + v.Name, Binder: true}, err
 	}
 	pending, err := t.adopt(ctx, v, volume, claim)
 	switch {
@@ -208,27 +209,19 @@ func (v Volume) request() corev1.VolumeResourceRequirements {
 
 // rebind points the volume straight at the new claim, so that it is never free for another.
 func (t Target) rebind(ctx context.Context, v Volume, volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) error {
-	switch holder := volume.Spec.ClaimRef; {
-	case holder != nil && holder.UID == claim.UID:
-	case holder == nil || string(holder.UID) != v.ClaimUID:
+	holder := volume.Spec.ClaimRef
+	if holder != nil && holder.UID == claim.UID {
+		return nil
+	}
+	if holder == nil || string(holder.UID) != v.ClaimUID {
 		return api.Errorf(api.CodeHandoffFailed, "Something else changed which claim holds volume %s during the handoff.", v.Name)
-	default:
-		if _, err := k8sclient.Volumes.In(t.Kube, "").Edit(ctx, volume.Name,
-			k8sclient.Edit{Op: "test", Path: "/spec/claimRef/uid", Value: v.ClaimUID},
-			k8sclient.Edit{Op: "replace", Path: "/spec/claimRef", Value: corev1.ObjectReference{
-				APIVersion: "v1", Kind: k8sclient.Claims.Name, Namespace: t.Namespace, Name: claim.Name, UID: claim.UID,
-			}}); err != nil {
-			return err
-		}
 	}
-	// Left alone, the claim waits up to 15 s for the binder's resync, and this is
-	// downtime. The value changes in steps, so our own write wakes no loop.
-	const touched = "vmferry.io/touched"
-	if now := time.Now().UTC().Truncate(TouchEvery).Format(time.RFC3339Nano); claim.Annotations[touched] != now {
-		_, err := k8sclient.Claims.In(t.Kube, t.Namespace).Edit(ctx, claim.Name, k8sclient.Edit{Op: "add", Path: annotationPath(touched), Value: now})
-		return err
-	}
-	return nil
+	_, err := k8sclient.Volumes.In(t.Kube, "").Edit(ctx, volume.Name,
+		k8sclient.Edit{Op: "test", Path: "/spec/claimRef/uid", Value: v.ClaimUID},
+		k8sclient.Edit{Op: "replace", Path: "/spec/claimRef", Value: corev1.ObjectReference{
+			APIVersion: "v1", Kind: k8sclient.Claims.Name, Namespace: t.Namespace, Name: claim.Name, UID: claim.UID,
+		}})
+	return err
 }
 
 // newDataVolume is marked for the VMDisk's Helm release to adopt. Its blank

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -29,6 +30,9 @@ const (
 )
 
 var parts = []string{guestPart, forkliftPart, diskPart, instancePart, startPart}
+
+// bindingPart lasts from a VMDisk's new claim until Kubernetes has bound it. It is shown, and counts as ours, since our design asks for it.
+const bindingPart = "Kubernetes' binding (ours)"
 
 type span struct{ from, to time.Time }
 
@@ -70,6 +74,12 @@ func (w *world) stopwatch() *stopwatch {
 			s.see(vm.Name, forkliftPart, "", m.Spec.Cutover != "", slices.ContainsFunc(m.Status.Conditions, func(c control.Condition) bool { return c.Type == "Succeeded" }))
 		}
 	})
+	control.Watch(w.Cluster, k8sclient.Claims).OnChange(func(claim *corev1.PersistentVolumeClaim) {
+		if disk, ours := strings.CutPrefix(claim.Name, "vm-disk-"); ours {
+			vm, _, _ := strings.Cut(disk, "-disk-")
+			s.see(vm, bindingPart, disk, true, claim.Status.Phase == corev1.ClaimBound)
+		}
+	})
 	control.Watch(w.Cluster, cozystack.Disks).OnChange(func(disk *cozystack.App) {
 		vm, _, _ := strings.Cut(disk.Name, "-disk-")
 		s.see(vm, diskPart, disk.Name, true, meta.IsStatusConditionTrue(disk.Status.Conditions, "Ready"))
@@ -105,7 +115,7 @@ func (w *world) cutovers(s *stopwatch) (all []cutover) {
 				c.parts[key[1]] = append(c.parts[key[1]], seen)
 			}
 		}
-		for _, part := range parts {
+		for _, part := range append(parts, bindingPart) {
 			require.NotEmpty(w.b, c.parts[part], "%s of %s", part, name)
 			for _, seen := range c.parts[part] {
 				require.False(w.b, seen.from.IsZero() || seen.to.IsZero(), "%s of %s was not seen whole", part, name)
@@ -154,7 +164,7 @@ func (c cutover) ratio() float64 { return c.down().Seconds() / (c.down() - c.our
 
 func (c cutover) String() string {
 	text := fmt.Sprintf("%.2f s down, of which %.2f s ours:", c.down().Seconds(), c.ours().Seconds())
-	for _, part := range parts {
+	for _, part := range append(parts, bindingPart) {
 		s := c.critical(part)
 		text += fmt.Sprintf(" %s at %.2f for %.2f;", part, s.from.Sub(c.from).Seconds(), s.to.Sub(s.from).Seconds())
 	}
