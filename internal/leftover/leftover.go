@@ -16,6 +16,7 @@ import (
 	"github.com/vmferry/vmferry/internal/cozystack"
 	"github.com/vmferry/vmferry/internal/forklift"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/timing"
 	"github.com/vmferry/vmferry/k8sclient"
 	"github.com/vmferry/vmferry/starter"
 )
@@ -113,7 +114,7 @@ func (c Collector) Remove(ctx context.Context, f *Findings) error {
 		return ctx.Err()
 	}
 	// Deleting a claim on a class that retains volumes leaves the next leftover.
-	if err := pause(ctx, 2*pollEvery); err != nil {
+	if err := timing.Pause(ctx, 2*pollEvery); err != nil {
 		return err
 	}
 	again, err := c.Find(ctx)
@@ -163,17 +164,8 @@ func (c Collector) converge(ctx context.Context, step func(context.Context) (str
 		case time.Since(began) > c.Patience:
 			return fmt.Errorf("waited %s for %s", c.Patience, pending)
 		}
-		if err := pause(ctx, pollEvery); err != nil {
+		if err := timing.Pause(ctx, pollEvery); err != nil {
 			return err
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/vmferry/vmferry/internal/cdi"
 	"github.com/vmferry/vmferry/internal/cozystack"
 	"github.com/vmferry/vmferry/internal/pump"
+	"github.com/vmferry/vmferry/internal/timing"
 	"github.com/vmferry/vmferry/k8sclient"
 	"github.com/vmferry/vmferry/starter"
 )
@@ -57,7 +58,7 @@ func (s *Sender) Send(ctx context.Context) error {
 	var state api.UploadState
 	for len(state.Disks) == 0 {
 		// Whoever follows the workflow's status reports why it does not answer.
-		if state, _ = s.Starter.UploadState(ctx, s.Run); len(state.Disks) == 0 && pause(ctx, pollEvery) != nil {
+		if state, _ = s.Starter.UploadState(ctx, s.Run); len(state.Disks) == 0 && timing.Pause(ctx, pollEvery) != nil {
 			return ctx.Err()
 		}
 	}
@@ -94,7 +95,7 @@ func (s *Sender) beat(ctx context.Context) {
 		p.Percent = int(p.Bytes * 100 / p.TotalBytes)
 		// A beat that is lost costs nothing, and an upload that has ended shows in its status.
 		_ = s.Starter.HeartbeatUpload(ctx, s.TemporalNamespace, s.Run, api.Heartbeat{Progress: &p})
-		if pause(ctx, 2*pollEvery) != nil {
+		if timing.Pause(ctx, 2*pollEvery) != nil {
 			return
 		}
 	}
@@ -132,7 +133,7 @@ func (f *filling) run(ctx context.Context) error {
 		if time.Since(cmp.Or(f.moved, began)) > patience {
 			return fmt.Errorf("waited %s for %s", patience, pending)
 		}
-		if err := pause(ctx, wait); err != nil {
+		if err := timing.Pause(ctx, wait); err != nil {
 			return err
 		}
 	}
@@ -213,17 +214,8 @@ func (f *filling) send(parent context.Context, claim string) error {
 // insist outlasts a Temporal that is restarting.
 func insist(ctx context.Context, do func() error) error {
 	for began := time.Now(); ; {
-		if err := do(); err == nil || time.Since(began) > patience || pause(ctx, pollEvery) != nil {
+		if err := do(); err == nil || time.Since(began) > patience || timing.Pause(ctx, pollEvery) != nil {
 			return err
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }
