@@ -74,16 +74,17 @@ func (j *job) awaitHandoff(ctx context.Context) error {
 		awaited, err := eachDisk(len(j.rec.Volumes), func(i int) (cozystack.Awaited, error) {
 			return j.target().HandOff(ctx, cozystack.Volume(j.rec.Volumes[i]), touch)
 		})
-		switch binding := slices.ContainsFunc(awaited, func(a cozystack.Awaited) bool { return a.Binder }); {
-		case err != nil:
-		case binding && touch:
+		binding := slices.ContainsFunc(awaited, func(a cozystack.Awaited) bool { return a.Binder })
+		// A touch counts even if a disk failed: each one wakes this wait, which would touch again at once.
+		if binding && touch {
 			time.AfterFunc(touches.touched(began, time.Now()), func() {
 				select {
 				case hint <- struct{}{}:
 				default:
 				}
 			})
-		case !binding && !begun:
+		}
+		if err == nil && !binding && !begun {
 			// Cozystack then renders the VM while it releases the disks, and not afterwards.
 			begun, err = j.target().BeginInstance(ctx, j.rec.Hardware)
 		}

@@ -30,6 +30,7 @@ func (j *job) wait(ctx context.Context, d deadline, check func() (pending string
 	changed, stop := j.Kube.Subscribe(d.watches...)
 	defer stop()
 	began, pause, failures := time.Now(), 50*time.Millisecond, 0
+	var counted time.Time
 	if d.watches != nil || d.hint != nil {
 		pause = j.Timing.Retry
 	}
@@ -41,7 +42,10 @@ func (j *job) wait(ctx context.Context, d deadline, check func() (pending string
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err != nil:
-			failures++
+			// Changes can wake the wait many times in an instant, and an error must be given time to pass.
+			if failures == 0 || time.Since(counted) >= j.Timing.Retry {
+				failures, counted = failures+1, time.Now()
+			}
 			if coded := j.permanent(err, failures); coded != nil {
 				return coded
 			}
