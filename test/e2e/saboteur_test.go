@@ -150,7 +150,24 @@ func (k kubeSaboteur) RoundTrip(r *http.Request) (*http.Response, error) {
 		return k.next.RoundTrip(r)
 	}
 	resource := strings.Trim(strings.ReplaceAll(varying.ReplaceAllString(r.URL.Path, ""), "/", " "), " ")
+	if r.Method == http.MethodPatch && resource == "persistentvolumes" {
+		body, err := peek(r)
+		if err != nil {
+			return nil, err
+		}
+		resource += " " + volumeEdit.FindString(body)
+	}
 	return sabotage(s.fate(info.ActivityType.Name, r.Method+" "+resource), k.next, r)
+}
+
+// volumeEdit tells the edits of volumes apart. Disks are handed off side by side, so their order does not.
+var volumeEdit = regexp.MustCompile(`claimRef|Retain|Delete`)
+
+// peek reads a request's body, and leaves it to be read again.
+func peek(r *http.Request) (string, error) {
+	body, err := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return string(body), err
 }
 
 func sabotage(when moment, next http.RoundTripper, r *http.Request) (*http.Response, error) {
@@ -177,12 +194,11 @@ func (v vcenterSaboteur) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.Body == nil {
 		return v.next.RoundTrip(r)
 	}
-	body, err := io.ReadAll(r.Body)
+	body, err := peek(r)
 	if err != nil {
 		return nil, err
 	}
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	call := vmMethod.FindStringSubmatch(string(body))
+	call := vmMethod.FindStringSubmatch(body)
 	if call == nil {
 		return v.next.RoundTrip(r)
 	}

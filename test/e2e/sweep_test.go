@@ -178,7 +178,7 @@ func TestTheSweepCanFail(t *testing.T) {
 	for name, mutant := range map[string]struct{ file, from, to, run, verdict string }{
 		"a handoff without Retain": {
 			"internal/cozystack/handoff.go", "volume, corev1.PersistentVolumeReclaimRetain, stillBound)", "volume, corev1.PersistentVolumeReclaimDelete, stillBound)",
-			"cold/PATCH_persistentvolumes_#._before", bytesLost,
+			"cold/PATCH_persistentvolumes_claimRef_#._before", bytesLost,
 		},
 		"a restore without the power-on": {
 			"activities/restore.go", "if j.rec.WasRunning {", "if false {", "cold/cancel_at_StartCopy", sourceLeftOff,
