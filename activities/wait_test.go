@@ -32,7 +32,7 @@ func TestAWaitThatIsWokenOftenStillGivesARefusalTimeToPass(t *testing.T) {
 		return time.Since(began), err
 	}
 	synctest.Test(t, func(t *testing.T) {
-		_, err := refusedFor(t, 4 * time.Second)
+		_, err := refusedFor(t, 4*time.Second)
 		require.NoError(t, err)
 
 		took, err := refusedFor(t, time.Hour)
