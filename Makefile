@@ -54,7 +54,7 @@ test-forklift: servers ## against a real controller: FORKLIFT_CONTROLLER=PATH FO
 chaos: servers ## 50 imports while workers and servers are killed: [SEED=N]
 	$(E2E) -run '^TestChaos$$' -v -chaos.imports=50 -chaos.seed=$(or $(SEED),1)
 
-bench: servers ## the table of docs/performance.md; needs Linux, qemu-img, 12 GiB in TMPDIR and an hour and a half: [ROWS=downtime,direct]
+bench: servers ## the table of docs/performance.md; needs Linux, qemu-img, 12 GiB in TMPDIR and an hour: [ROWS=downtime,direct]
 	@$(GO) run ./test/bench -rows '$(ROWS)' -out bin/bench.json
 
 lint: ## gofmt, go build, golangci-lint and workflowcheck
