@@ -66,12 +66,20 @@ func Source(s api.Source) string {
 	return fmt.Sprintf("%s (%s in %s)", s.Name, s.ID, s.VCenter)
 }
 
-// Target names the VMInstance and its main settings.
-func Target(t api.Target) string {
+// TargetName is the VMInstance's namespace and name. An import that was refused early has only the first.
+func TargetName(t api.Target) string {
 	if t.Name == "" {
 		return t.Namespace
 	}
-	text := t.Namespace + "/" + t.Name
+	return t.Namespace + "/" + t.Name
+}
+
+// Target names the VMInstance and its main settings.
+func Target(t api.Target) string {
+	text := TargetName(t)
+	if t.Name == "" {
+		return text
+	}
 	if t.StorageClass != "" {
 		text += fmt.Sprintf(", %s on %s", Count(len(t.Disks), "disk", "disks"), t.StorageClass)
 	}

@@ -33,7 +33,7 @@ func WaveCells(s *api.ImportStatus) [WaveColumns]string {
 	if len(s.Warnings) > 0 {
 		detail += ". " + s.Warnings[0]
 	}
-	return [WaveColumns]string{s.Source.Name, cmp.Or(s.App, "-"), s.Target.Namespace + "/" + s.Target.Name, string(s.Phase), copied, detail}
+	return [WaveColumns]string{s.Source.Name, cmp.Or(s.App, "-"), TargetName(s.Target), string(s.Phase), copied, detail}
 }
 
 // WaveRows describes a wave as a whole. What is left of a window is given only if live.
