@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/timing"
 )
 
 // NewsInput is the argument of WaitForNews.
@@ -44,10 +45,8 @@ type NewsEntry struct {
 func (a *Activities) WaitForNews(ctx context.Context, in NewsInput) (News, error) {
 	return execute(ctx, a, Ref{}, func(j *job) (news News, err error) {
 		for news.Entries == nil {
-			select {
-			case <-ctx.Done():
-				return news, ctx.Err()
-			case <-time.After(in.Every):
+			if err := timing.Pause(ctx, in.Every); err != nil {
+				return news, err
 			}
 			var wave api.WaveStatus
 			if err := query(ctx, j.holder.WorkflowID, &wave); err != nil {
