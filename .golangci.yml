@@ -16,56 +16,46 @@ linters:
           allow: [$gostd]
         pure:
           list-mode: strict
-          files:
-            - "**/internal/{assess,audit,calendar,hardware,machine,naming,page,payload,plan,present,readiness,schedule,text,timing,wavefile}/*.go"
-            - "!$test"
+          files: ["**/internal/{rules,wave,estate,view}/**", "!$test"]
           allow:
             - $gostd
             - github.com/dustin/go-humanize
             - github.com/gosimple/unidecode
             - golang.org/x/text
-            - github.com/vmferry/vmferry/api
             - go.yaml.in/yaml/v3
-            - github.com/vmferry/vmferry/internal/assess
-            - github.com/vmferry/vmferry/internal/audit
-            - github.com/vmferry/vmferry/internal/calendar
-            - github.com/vmferry/vmferry/internal/machine
-            - github.com/vmferry/vmferry/internal/naming
-            - github.com/vmferry/vmferry/internal/plan
-            - github.com/vmferry/vmferry/internal/present
-            - github.com/vmferry/vmferry/internal/readiness
+            - github.com/vmferry/vmferry/api
+            - github.com/vmferry/vmferry/internal/estate/
             - github.com/vmferry/vmferry/internal/record # for its types
-            - github.com/vmferry/vmferry/internal/schedule
-            - github.com/vmferry/vmferry/internal/text
-            - github.com/vmferry/vmferry/internal/wavefile
+            - github.com/vmferry/vmferry/internal/rules/
+            - github.com/vmferry/vmferry/internal/view/
+            - github.com/vmferry/vmferry/internal/wave/
           deny: [{pkg: os}, {pkg: net}]
         files:
           list-mode: lax
-          files: ["**/internal/{appliance,pump,qcow2,rvtools,sheet,vmdk,wavesheet}/*.go", "!$test"]
+          files: ["**/internal/{disk,sheet}/**", "!$test"]
           deny: [{pkg: go.temporal.io}, {pkg: k8s.io}, {pkg: github.com/vmware/govmomi}]
         workflows:
           list-mode: strict
-          files: ["**/workflows/*.go", "!$test"]
+          files: ["**/workflows/**", "!$test"]
           allow:
             - $gostd
             - go.temporal.io/api/enums
             - go.temporal.io/sdk/temporal
             - go.temporal.io/sdk/workflow
-            - github.com/vmferry/vmferry/activities
+            - github.com/vmferry/vmferry/activities$ # their names and types, and not their code
             - github.com/vmferry/vmferry/api
-            - github.com/vmferry/vmferry/internal/calendar
-            - github.com/vmferry/vmferry/internal/naming
-            - github.com/vmferry/vmferry/internal/payload
-            - github.com/vmferry/vmferry/internal/present
-            - github.com/vmferry/vmferry/internal/schedule
-            - github.com/vmferry/vmferry/internal/text
-            - github.com/vmferry/vmferry/internal/timing
-            - github.com/vmferry/vmferry/internal/wavefile
+            - github.com/vmferry/vmferry/internal/engine$ # the interface, and no one engine
+            - github.com/vmferry/vmferry/internal/rules/
+            - github.com/vmferry/vmferry/internal/view/
+            - github.com/vmferry/vmferry/internal/wave/
+            - github.com/vmferry/vmferry/workflows/
         activities:
-          files: ["**/activities/*.go"]
+          files: ["**/activities/**", "!$test"]
           deny:
             - pkg: github.com/vmferry/vmferry/workflows
             - pkg: github.com/vmferry/vmferry/starter
+            - pkg: github.com/vmferry/vmferry/internal/engine/
+              desc: an engine is reached through its interface
             - pkg: github.com/vmware/govmomi
               desc: vCenter is reached through its adapter
         starter:
@@ -78,7 +68,7 @@ linters:
           allow: [$gostd, k8s.io]
         adapters:
           list-mode: strict
-          files: ["**/internal/{cdi,cozystack,forklift,hook,probe,record,source,vsphere,webhook}/*.go", "!$test"]
+          files: ["**/internal/{adapter,record}/**", "!$test"]
           allow:
             - $gostd
             - k8s.io
@@ -88,11 +78,8 @@ linters:
             - github.com/vmware/govmomi
             - github.com/vmferry/vmferry/api
             - github.com/vmferry/vmferry/k8sclient
-            - github.com/vmferry/vmferry/internal/hardware
-            - github.com/vmferry/vmferry/internal/machine
-            - github.com/vmferry/vmferry/internal/naming
-            - github.com/vmferry/vmferry/internal/readiness
-            - github.com/vmferry/vmferry/internal/schedule
+            - github.com/vmferry/vmferry/internal/rules/
+            - github.com/vmferry/vmferry/internal/wave/
         lab:
           list-mode: lax
           files: ["**/internal/lab/**", "**/cmd/vmferry-lab/*.go"]

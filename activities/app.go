@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/machine"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/rules/machine"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
@@ -213,20 +213,20 @@ func (j *job) letGuestBoot(ctx context.Context) {
 	})
 }
 
-// Turn is how an app has turned back.
-type Turn struct {
+// Reversal is how an app has turned back.
+type Reversal struct {
 	Abort    *Abort        `json:"abort,omitempty"`
 	Rollback *api.Decision `json:"rollback,omitempty"`
 }
 
 // WatchApp waits until the app is aborted or rolled back.
-func (a *Activities) WatchApp(ctx context.Context, ref Ref) (Turn, error) {
-	return onRecord(ctx, a, ref, eitherWay, func(j *job) (turn Turn, err error) {
+func (a *Activities) WatchApp(ctx context.Context, ref Ref) (Reversal, error) {
+	return onRecord(ctx, a, ref, eitherWay, func(j *job) (turn Reversal, err error) {
 		// It runs beside every other step, and what it waits for is no news.
 		silent := &job{Activities: a, rec: j.rec}
 		silent.beat.Store(&api.Heartbeat{})
 		err = silent.waitForApp(ctx, deadline{every: 60 * a.Timing.Retry}, func(app *record.App) (string, error) {
-			if turn = (Turn{app.Abort, app.Rollback}); turn == (Turn{}) {
+			if turn = (Reversal{app.Abort, app.Rollback}); turn == (Reversal{}) {
 				return "the app", nil
 			}
 			return "", nil

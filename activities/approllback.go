@@ -7,7 +7,7 @@ import (
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 // about returns a job that reads on behalf of another record.

@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/hardware"
-	"github.com/vmferry/vmferry/internal/machine"
-	"github.com/vmferry/vmferry/internal/naming"
-	"github.com/vmferry/vmferry/internal/readiness"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/rules/hardware"
+	"github.com/vmferry/vmferry/internal/rules/machine"
+	"github.com/vmferry/vmferry/internal/rules/naming"
+	"github.com/vmferry/vmferry/internal/rules/readiness"
 )
 
 // check applies every rule, and returns the change that notes its findings in a record.

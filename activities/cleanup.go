@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/cozystack"
-	"github.com/vmferry/vmferry/internal/forklift"
+	"github.com/vmferry/vmferry/internal/adapter/cozystack"
+	"github.com/vmferry/vmferry/internal/adapter/forklift"
 )
 
 func (j *job) cleanupDeadline() deadline {

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/cozystack"
+	"github.com/vmferry/vmferry/internal/adapter/cozystack"
+	"github.com/vmferry/vmferry/internal/adapter/vsphere"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/vsphere"
 )
 
 func (j *job) direct() bool { return j.rec.Transfer.Engine == api.EngineDirect }
@@ -21,8 +21,8 @@ func (j *job) routes() vsphere.Routes {
 
 // Prepared is the result of PrepareDisks.
 type Prepared struct {
-	// PlanKey is that of the VM that the disks were made for.
-	PlanKey string           `json:"planKey"`
+	// CopyKey is that of the VM that the disks were made for.
+	CopyKey string           `json:"planKey"`
 	Disks   []api.UploadDisk `json:"disks"`
 }
 
@@ -45,7 +45,7 @@ func (a *Activities) PrepareDisks(ctx context.Context, ref Ref) (Prepared, error
 		}); err != nil {
 			return result, err
 		}
-		result.PlanKey = j.rec.VM.PlanKey()
+		result.CopyKey = j.rec.VM.CopyKey()
 		for _, disk := range disks {
 			result.Disks = append(result.Disks, api.UploadDisk{Name: disk.Name, UID: disk.UID})
 		}

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/machine"
-	"github.com/vmferry/vmferry/internal/vsphere"
+	"github.com/vmferry/vmferry/internal/adapter/vsphere"
+	"github.com/vmferry/vmferry/internal/rules/machine"
 )
 
 // estate is a vCenter's VMs as they would be had none been retired. Wave files go on finding

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/cozystack"
+	"github.com/vmferry/vmferry/internal/adapter/cozystack"
 	"github.com/vmferry/vmferry/internal/record"
 )
 

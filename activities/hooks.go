@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/hook"
-	"github.com/vmferry/vmferry/internal/machine"
+	"github.com/vmferry/vmferry/internal/adapter/hook"
+	"github.com/vmferry/vmferry/internal/adapter/webhook"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/webhook"
+	"github.com/vmferry/vmferry/internal/rules/machine"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
@@ -50,8 +50,8 @@ func (j *job) checkHooks(ctx context.Context) error {
 type HooksInput struct {
 	Ref
 	Point api.HookPoint `json:"point"`
-	// Turn tells the import's tries at a cutover apart.
-	Turn int `json:"turn,omitempty"`
+	// Try tells the import's tries at a cutover apart.
+	Try int `json:"turn,omitempty"`
 	// OfApp runs the app's hooks in place of the VM's. Every member asks for them, and all get the same Jobs.
 	OfApp bool `json:"ofApp,omitempty"`
 }
@@ -74,9 +74,9 @@ func (a *Activities) RunHooks(ctx context.Context, in HooksInput) (*api.Error, e
 }
 
 func (j *job) runHooks(ctx context.Context, in HooksInput) error {
-	run, names := hook.Run{Point: in.Point, Owner: j.rec.Key, Turn: in.Turn}, j.rec.Input.Hooks.At(in.Point)
+	run, names := hook.Run{Point: in.Point, Owner: j.rec.Key, Try: in.Try}, j.rec.Input.Hooks.At(in.Point)
 	if in.OfApp {
-		run.Owner, run.Turn, names = j.rec.App.Record, 0, j.rec.App.Hooks.At(in.Point)
+		run.Owner, run.Try, names = j.rec.App.Record, 0, j.rec.App.Hooks.At(in.Point)
 	}
 	if due, err := j.hooksDue(ctx, in, run.Owner); !due {
 		return err

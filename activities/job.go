@@ -8,12 +8,12 @@ import (
 	"go.temporal.io/sdk/activity"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/cozystack"
-	"github.com/vmferry/vmferry/internal/forklift"
-	"github.com/vmferry/vmferry/internal/machine"
+	"github.com/vmferry/vmferry/internal/adapter/cozystack"
+	"github.com/vmferry/vmferry/internal/adapter/forklift"
+	"github.com/vmferry/vmferry/internal/adapter/source"
+	"github.com/vmferry/vmferry/internal/adapter/vsphere"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/source"
-	"github.com/vmferry/vmferry/internal/vsphere"
+	"github.com/vmferry/vmferry/internal/rules/machine"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/schedule"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/text"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
 )
 
 // abandoned reports whether a record's holder ended without closing it, as a terminated workflow does.

@@ -5,9 +5,9 @@ import (
 	"context"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/machine"
-	"github.com/vmferry/vmferry/internal/naming"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/rules/machine"
+	"github.com/vmferry/vmferry/internal/rules/naming"
 )
 
 // Resolved is a VM pinned to its id.
@@ -56,12 +56,12 @@ type PreflightInput struct {
 type Checked struct {
 	Status  api.ImportStatus `json:"status"`
 	Running bool             `json:"running"`
-	// PlanKey differs from a Plan's when the VM has changed too much for that Plan.
-	PlanKey string `json:"planKey"`
+	// CopyKey differs from a Plan's when the VM has changed too much for that Plan.
+	CopyKey string `json:"planKey"`
 }
 
 func (j *job) checked() Checked {
-	return Checked{Status: j.rec.Status(), Running: j.rec.VM.Power == machine.PoweredOn, PlanKey: j.rec.VM.PlanKey()}
+	return Checked{Status: j.rec.Status(), Running: j.rec.VM.Power == machine.PoweredOn, CopyKey: j.rec.VM.CopyKey()}
 }
 
 // Preflight checks all that can be known before any downtime, then takes the

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/forklift"
-	"github.com/vmferry/vmferry/internal/machine"
+	"github.com/vmferry/vmferry/internal/adapter/forklift"
+	"github.com/vmferry/vmferry/internal/rules/machine"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
@@ -53,7 +53,7 @@ func (a *Activities) CreatePlan(ctx context.Context, in PlanInput) (string, erro
 		if err != nil {
 			return "", err
 		}
-		return live.PlanKey(), a.forklift().EnsurePlan(ctx, j.attempt(in.Attempt), forklift.PlanSettings{
+		return live.CopyKey(), a.forklift().EnsurePlan(ctx, j.attempt(in.Attempt), forklift.PlanSettings{
 			Description: "Made by vmferry for import " + j.rec.ID + ". Editing it can cancel the copy.",
 			Provider:    in.Provider, Namespace: j.rec.Target.Namespace, StorageClass: j.rec.Target.StorageClass, Warm: j.rec.Input.Warm, VM: known,
 		})

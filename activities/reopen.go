@@ -5,7 +5,7 @@ import (
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 // FindRecord returns the name of the record of an import that has ended.

@@ -6,20 +6,20 @@ import (
 	"time"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/machine"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/rules/machine"
 )
 
-// TurnInput says who or what turned an import back.
-type TurnInput struct {
+// GoBackInput says who or what turned an import back.
+type GoBackInput struct {
 	Ref
 	Who api.Decision `json:"who"`
 	// Cause is what an app is told of why its member turned back.
 	Cause api.Code `json:"cause,omitempty"`
 }
 
-// Turned is the result of TurnBack.
-type Turned struct {
+// WentBack is the result of TurnBack.
+type WentBack struct {
 	// Held is false when this run never took the record, and so changed nothing.
 	Held bool `json:"held,omitempty"`
 	// Committed is true when a commit that seemed to fail had landed. The import must then go on.
@@ -31,8 +31,8 @@ type Turned struct {
 
 // TurnBack bars every forward step, unless the import has committed. One
 // compare-and-swap on the record, or on its app's, settles which came first.
-func (a *Activities) TurnBack(ctx context.Context, in TurnInput) (Turned, error) {
-	return execute(ctx, a, in.Ref, func(j *job) (result Turned, err error) {
+func (a *Activities) TurnBack(ctx context.Context, in GoBackInput) (WentBack, error) {
+	return execute(ctx, a, in.Ref, func(j *job) (result WentBack, err error) {
 		if j.rec, err = a.records().Get(ctx, in.Record); j.rec == nil || !j.rec.HeldBy(j.holder) {
 			return result, err
 		}
@@ -50,13 +50,13 @@ func (a *Activities) TurnBack(ctx context.Context, in TurnInput) (Turned, error)
 				rec.Log("turned back", in.Who)
 			}
 		})
-		return Turned{Held: true, Committed: j.rec.Committed(), Abort: app.Abort, Begun: app.Begun}, err
+		return WentBack{Held: true, Committed: j.rec.Committed(), Abort: app.Abort, Begun: app.Begun}, err
 	})
 }
 
 // BeginRollback bars every forward step of a committed import, once it is sure
 // that there is a source to go back to.
-func (a *Activities) BeginRollback(ctx context.Context, in TurnInput) error {
+func (a *Activities) BeginRollback(ctx context.Context, in GoBackInput) error {
 	return act(ctx, a, in.Ref, eitherWay, func(j *job) error {
 		if j.rec.GoingBack {
 			return nil

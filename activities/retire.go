@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/machine"
+	"github.com/vmferry/vmferry/internal/adapter/vsphere"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/text"
-	"github.com/vmferry/vmferry/internal/vsphere"
+	"github.com/vmferry/vmferry/internal/rules/machine"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 // RetireInput is the argument of the activities that retire a source.

@@ -9,12 +9,12 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/cdi"
-	"github.com/vmferry/vmferry/internal/cozystack"
-	"github.com/vmferry/vmferry/internal/machine"
-	"github.com/vmferry/vmferry/internal/pump"
+	"github.com/vmferry/vmferry/internal/adapter/cdi"
+	"github.com/vmferry/vmferry/internal/adapter/cozystack"
+	"github.com/vmferry/vmferry/internal/adapter/vsphere"
+	"github.com/vmferry/vmferry/internal/disk/pump"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/vsphere"
+	"github.com/vmferry/vmferry/internal/rules/machine"
 )
 
 // sending is one disk on its way from an export to its VMDisk.

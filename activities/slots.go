@@ -7,29 +7,29 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vmferry/vmferry/internal/machine"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/schedule"
+	"github.com/vmferry/vmferry/internal/rules/machine"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
-// maxClaims keeps a ledger well within a ConfigMap's size. Imports beyond it wait for a place in the queue.
-const maxClaims = 1000
+// maxRequests keeps a ledger well within a ConfigMap's size. Imports beyond it wait for a place in the queue.
+const maxRequests = 1000
 
 var workerStarted = time.Now()
 
 // SlotsInput is the argument of the activities that take slots.
 type SlotsInput struct {
 	Ref
-	// Turn counts the import's claims.
-	Turn int `json:"turn"`
-	// Round, if set, joins the claim to those that the app's other members make in that round.
+	// Number counts the import's requests.
+	Number int `json:"turn"`
+	// Round, if set, joins the request to those that the app's other members make in that round.
 	Round int `json:"round,omitempty"`
-	// Patience ends WaitForSlots without them. The claim keeps its place.
+	// Patience ends WaitForSlots without them. The request keeps its place.
 	Patience time.Duration `json:"patience,omitempty"`
 }
 
-// Slots is how a claim stands.
+// Slots is how a request stands.
 type Slots struct {
 	// Pending is empty once the slots are in hand.
 	Pending string `json:"pending,omitempty"`
@@ -49,27 +49,27 @@ func load(vm machine.VM) schedule.VM {
 
 // ClaimSlots asks for a slot for each disk, on the VM's host and on its datastore, and does not wait.
 func (a *Activities) ClaimSlots(ctx context.Context, in SlotsInput) (Slots, error) {
-	return onRecord(ctx, a, in.Ref, forward, func(j *job) (Slots, error) { return j.claimSlots(ctx, in) })
+	return onRecord(ctx, a, in.Ref, forward, func(j *job) (Slots, error) { return j.requestSlots(ctx, in) })
 }
 
-// claimSlots reads the VM and the limits afresh: DRS moves VMs, and people raise limits in the night.
-func (j *job) claimSlots(ctx context.Context, in SlotsInput) (Slots, error) {
+// requestSlots reads the VM and the limits afresh: DRS moves VMs, and people raise limits in the night.
+func (j *job) requestSlots(ctx context.Context, in SlotsInput) (Slots, error) {
 	live, err := j.liveVM(ctx)
 	if err != nil {
 		return Slots{}, err
 	}
-	want := schedule.Claim{Import: j.rec.Key, Slots: load(live).Slots(), PerHost: j.source.MaxDisksPerHost, PerDatastore: j.source.MaxDisksPerDatastore}
+	want := schedule.SlotRequest{Import: j.rec.Key, Slots: load(live).Slots(), PerHost: j.source.MaxDisksPerHost, PerDatastore: j.source.MaxDisksPerDatastore}
 	if in.Round > 0 {
 		want.Together, want.Size = fmt.Sprint(j.rec.App.Record, "/", in.Round), j.rec.App.Size
 	}
 	ledger, err := j.records().SwapLedger(ctx, j.rec.VCenterUUID, func(l *record.Ledger) {
-		l.Drop(func(c *record.Claim) bool { return c.Import == want.Import && c.Turn < in.Turn })
-		switch claim := l.Claim(want.Import); {
-		case claim == nil && (len(l.Claims) < maxClaims || in.Round > 0):
-			l.Claims = append(l.Claims, &record.Claim{Claim: want, Holder: j.holder, Turn: in.Turn})
+		l.Drop(func(c *record.SlotRequest) bool { return c.Import == want.Import && c.Number < in.Number })
+		switch request := l.RequestOf(want.Import); {
+		case request == nil && (len(l.Requests) < maxRequests || in.Round > 0):
+			l.Requests = append(l.Requests, &record.SlotRequest{SlotRequest: want, Holder: j.holder, Number: in.Number})
 		// An app's slots were granted together, and one member cannot queue again alone.
-		case claim != nil && claim.Turn == in.Turn && (!claim.Granted || in.Round == 0 && !slices.Equal(claim.Slots, want.Slots)):
-			claim.Claim = want
+		case request != nil && request.Number == in.Number && (!request.Granted || in.Round == 0 && !slices.Equal(request.Slots, want.Slots)):
+			request.SlotRequest = want
 		}
 	})
 	if err != nil {
@@ -82,23 +82,23 @@ func (j *job) claimSlots(ctx context.Context, in SlotsInput) (Slots, error) {
 }
 
 func (j *job) slotsPending(ctx context.Context, ledger *record.Ledger) string {
-	claim := ledger.Claim(j.rec.Key)
+	request := ledger.RequestOf(j.rec.Key)
 	switch {
-	case claim == nil:
+	case request == nil:
 		return "a place in the queue for slots"
-	case claim.Granted:
+	case request.Granted:
 		return ""
-	case claim.Lacking.Name == "":
+	case request.Lacking.Name == "":
 		return "the other VMs of its app to be ready"
 	}
 	var names map[string]string
 	if vcenter, err := j.vcenter(ctx); err == nil {
 		names, _ = vcenter.PlaceNames(ctx) // the id will do
 	}
-	return fmt.Sprintf("free slots on %s %s", claim.Lacking.Kind, cmp.Or(names[claim.Lacking.Name], claim.Lacking.Name))
+	return fmt.Sprintf("free slots on %s %s", request.Lacking.Kind, cmp.Or(names[request.Lacking.Name], request.Lacking.Name))
 }
 
-// WaitForSlots waits until a claim is granted. Meanwhile it takes back the slots of imports that have died.
+// WaitForSlots waits until a request is granted. Meanwhile it takes back the slots of imports that have died.
 func (a *Activities) WaitForSlots(ctx context.Context, in SlotsInput) (Slots, error) {
 	return onRecord(ctx, a, in.Ref, forward, func(j *job) (slots Slots, err error) {
 		began, looked := time.Now(), time.Time{}
@@ -107,19 +107,19 @@ func (a *Activities) WaitForSlots(ctx context.Context, in SlotsInput) (Slots, er
 			if err != nil {
 				return "", err
 			}
-			claim := ledger.Claim(j.rec.Key)
+			request := ledger.RequestOf(j.rec.Key)
 			// Those far back in the queue look seldom. If all ahead of them are dead, they still do.
-			ahead := slices.DeleteFunc(slices.Clone(ledger.Claims[:slices.Index(append(ledger.Claims, nil), claim)]), func(c *record.Claim) bool { return c.Granted })
+			ahead := slices.DeleteFunc(slices.Clone(ledger.Requests[:slices.Index(append(ledger.Requests, nil), request)]), func(c *record.SlotRequest) bool { return c.Granted })
 			due := time.Since(looked) > a.Timing.Heartbeat*time.Duration(1+len(ahead))
 			if due && time.Since(began) > a.Timing.Retry*time.Duration(len(ahead)) {
-				if err := j.reclaimSlots(ctx, ledger); err != nil {
+				if err := j.rerequestSlots(ctx, ledger); err != nil {
 					return "", err
 				}
 				looked = time.Now()
-			} else if slots.Pending != "" && (claim == nil || !claim.Granted) {
+			} else if slots.Pending != "" && (request == nil || !request.Granted) {
 				return in.keepWaiting(slots, began), nil
 			}
-			if slots, err = j.claimSlots(ctx, in); err != nil {
+			if slots, err = j.requestSlots(ctx, in); err != nil {
 				return "", err
 			}
 			return in.keepWaiting(slots, began), nil
@@ -135,20 +135,20 @@ func (in SlotsInput) keepWaiting(slots Slots, began time.Time) string {
 	return slots.Pending
 }
 
-func (j *job) reclaimSlots(ctx context.Context, ledger *record.Ledger) error {
+func (j *job) rerequestSlots(ctx context.Context, ledger *record.Ledger) error {
 	var dead []record.Holder
-	for _, claim := range ledger.Claims {
-		if gone, err := j.abandoned(ctx, &claim.Holder); err != nil {
+	for _, request := range ledger.Requests {
+		if gone, err := j.abandoned(ctx, &request.Holder); err != nil {
 			return err
 		} else if gone {
-			dead = append(dead, claim.Holder)
+			dead = append(dead, request.Holder)
 		}
 	}
 	if dead == nil {
 		return nil
 	}
 	_, err := j.records().SwapLedger(ctx, j.rec.VCenterUUID, func(l *record.Ledger) {
-		l.Drop(func(c *record.Claim) bool { return slices.Contains(dead, c.Holder) })
+		l.Drop(func(c *record.SlotRequest) bool { return slices.Contains(dead, c.Holder) })
 	})
 	return err
 }
@@ -156,23 +156,23 @@ func (j *job) reclaimSlots(ctx context.Context, ledger *record.Ledger) error {
 // ReleaseInput is the argument of ReleaseSlots.
 type ReleaseInput struct {
 	Ref
-	Turn int `json:"turn"`
+	Number int `json:"turn"`
 	// Sample is the copy that was made with the slots, if it was a whole one.
 	Sample schedule.Sample `json:"sample,omitzero"`
 }
 
-// ReleaseSlots gives up a claim, granted or not.
+// ReleaseSlots gives up a request, granted or not.
 func (a *Activities) ReleaseSlots(ctx context.Context, in ReleaseInput) error {
 	// A copy that is older than this worker may have ended long before any worker noticed.
 	if in.Sample.Seconds > time.Since(workerStarted).Seconds() {
 		in.Sample = schedule.Sample{}
 	}
-	return act(ctx, a, in.Ref, eitherWay, func(j *job) error { return j.releaseSlots(ctx, in.Turn, in.Sample) })
+	return act(ctx, a, in.Ref, eitherWay, func(j *job) error { return j.releaseSlots(ctx, in.Number, in.Sample) })
 }
 
 func (j *job) releaseSlots(ctx context.Context, turn int, sample schedule.Sample) error {
 	_, err := j.records().SwapLedger(ctx, j.rec.VCenterUUID, func(l *record.Ledger) {
-		l.Drop(func(c *record.Claim) bool { return c.Import == j.rec.Key && c.Turn <= turn })
+		l.Drop(func(c *record.SlotRequest) bool { return c.Import == j.rec.Key && c.Number <= turn })
 		l.Samples = l.Samples.With(sample)
 	})
 	return err

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/forklift"
+	"github.com/vmferry/vmferry/internal/adapter/forklift"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/k8sclient"
 )

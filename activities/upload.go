@@ -7,10 +7,10 @@ import (
 	"go.temporal.io/sdk/activity"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/machine"
-	"github.com/vmferry/vmferry/internal/naming"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/rules/machine"
+	"github.com/vmferry/vmferry/internal/rules/naming"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 // uploads stands where a record's name has the vCenter.

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/cozystack"
-	"github.com/vmferry/vmferry/internal/machine"
-	"github.com/vmferry/vmferry/internal/probe"
+	"github.com/vmferry/vmferry/internal/adapter/cozystack"
+	"github.com/vmferry/vmferry/internal/adapter/probe"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/rules/machine"
 )
 
 var errSourceOn = api.Errorf(api.CodeSourceChanged, "Something powered the source on after the commit.")

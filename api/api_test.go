@@ -13,8 +13,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/payload"
-	_ "github.com/vmferry/vmferry/internal/seeded"
+	"github.com/vmferry/vmferry/internal/rules/payload"
+	_ "github.com/vmferry/vmferry/internal/testkit/seeded"
 )
 
 func read(document string) (in api.ImportInput, failure *api.Error) {

@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../internal/wavefile/wave.schema.json
+# yaml-language-server: $schema=../internal/wave/wavefile/wave.schema.json
 # A wave for the lab of `make demo`. docs/waves.md lists every field.
 apiVersion: vmferry.io/v1
 name: demo-wave

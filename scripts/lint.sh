@@ -16,7 +16,7 @@ unformatted=$(gofmt -l .)
 [ -z "$unformatted" ] || { echo "Run gofmt on: $unformatted" >&2 && exit 1; }
 go mod tidy -diff
 go build ./...
-if go list -deps ./cmd/vmferry | grep -E 'internal/(lab|madeup|qemutest|seeded)|govmomi/simulator'; then
+if go list -deps ./cmd/vmferry | grep -E 'internal/(lab|testkit)|govmomi/simulator'; then
 	echo "The lab must not be linked into vmferry." >&2 && exit 1
 fi
 golangci=$(tool github.com/golangci/golangci-lint/v2/cmd/golangci-lint v2.13.2)

@@ -51,18 +51,18 @@ func (c *Client) find(ctx context.Context, id string) (*description, error) {
 	if err != nil || latest != nil && open(latest) {
 		return latest, err
 	}
-	return c.lastSequel(ctx, id, latest)
+	return c.lastFollowUp(ctx, id, latest)
 }
 
-// lastSequel returns the latest rollback or recovery of an import that has not failed, unless latest began after it.
-func (c *Client) lastSequel(ctx context.Context, id string, latest *description) (*description, error) {
+// lastFollowUp returns the latest rollback or recovery of an import that has not failed, unless latest began after it.
+func (c *Client) lastFollowUp(ctx context.Context, id string, latest *description) (*description, error) {
 	for _, workflow := range []string{api.WorkflowRecover, api.WorkflowRollback} {
-		sequel, err := c.describe(ctx, api.SequelID(workflow, id), "")
+		followUp, err := c.describe(ctx, api.SequelID(workflow, id), "")
 		if err != nil {
 			return nil, err
 		}
-		if sequel != nil && sequel.GetWorkflowExecutionInfo().GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_FAILED && startOf(sequel).After(startOf(latest)) {
-			latest = sequel
+		if followUp != nil && followUp.GetWorkflowExecutionInfo().GetStatus() != enumspb.WORKFLOW_EXECUTION_STATUS_FAILED && startOf(followUp).After(startOf(latest)) {
+			latest = followUp
 		}
 	}
 	return latest, nil

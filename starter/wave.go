@@ -14,8 +14,8 @@ import (
 const (
 	checkTimeout    = 5 * time.Minute
 	parallelQueries = 16
-	// mostSequels bounds the rollbacks and recoveries that are looked up for a wave that has ended.
-	mostSequels = 5000
+	// mostFollowUps bounds the rollbacks and recoveries that are looked up for a wave that has ended.
+	mostFollowUps = 5000
 )
 
 // StartWave starts a wave, which checks its own document. id may be empty, for the wave's name.
@@ -56,14 +56,14 @@ func (c *Client) WaveStatus(ctx context.Context, run Run) (status api.WaveStatus
 	if open(d) {
 		status, err = query[api.WaveStatus](ctx, c, run.WorkflowID, run.RunID)
 	} else if status, err = outcome(ctx, c, run, terminatedWave(run)); err == nil {
-		var sequels []string
-		sequels, err = c.list(ctx, fmt.Sprintf("WorkflowType IN (%q, %q) AND StartTime > %q",
-			api.WorkflowRollback, api.WorkflowRecover, startOf(d).Format(time.RFC3339)), mostSequels)
+		var followUps []string
+		followUps, err = c.list(ctx, fmt.Sprintf("WorkflowType IN (%q, %q) AND StartTime > %q",
+			api.WorkflowRollback, api.WorkflowRecover, startOf(d).Format(time.RFC3339)), mostFollowUps)
 		stale = func(entry api.ImportStatus) bool {
-			return slices.Contains(sequels, api.SequelID(api.WorkflowRollback, entry.ID)) || slices.Contains(sequels, api.SequelID(api.WorkflowRecover, entry.ID))
+			return slices.Contains(followUps, api.SequelID(api.WorkflowRollback, entry.ID)) || slices.Contains(followUps, api.SequelID(api.WorkflowRecover, entry.ID))
 		}
 		// A later import of the VM does not undo what became of this wave's.
-		find = func(ctx context.Context, id string) (*description, error) { return c.lastSequel(ctx, id, d) }
+		find = func(ctx context.Context, id string) (*description, error) { return c.lastFollowUp(ctx, id, d) }
 	}
 	if err != nil {
 		return status, err

@@ -51,7 +51,7 @@ func (r *run) watchApp(ctx workflow.Context) {
 	}
 	watch := begin(ctx, r.timing, stepWatchApp, r.Ref)
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		var turn activities.Turn
+		var turn activities.Reversal
 		if watch.Get(ctx, &turn) != nil {
 			return // every meeting looks too
 		}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/schedule"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
 )
 
 // errHistoryFull asks for the workflow to continue as new. It is compared by identity.
@@ -55,7 +55,7 @@ func (r *run) awaitCold(ctx workflow.Context) *api.Error {
 		now, approval := workflow.Now(ctx), r.Status.Approval
 		soon := approval != nil && !now.Before(approval.At.Add(-lead))
 		var failure *api.Error
-		switch planned := r.PlanKey != ""; {
+		switch planned := r.CopyKey != ""; {
 		case !planned && soon:
 			return nil
 		case !planned && approval != nil:

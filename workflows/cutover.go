@@ -7,8 +7,8 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/schedule"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/text"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
 )
 
 // cutOver returns once the source is off, with the transfer ready. Every turn
@@ -21,16 +21,16 @@ func (r *run) cutOver(ctx workflow.Context) *api.Error {
 		if failure := r.awaitConsent(ctx); failure != nil {
 			return failure
 		}
-		if r.PlanKey == "" {
+		if r.CopyKey == "" {
 			continue
 		}
 		inHand, failure := r.slotsForCutover(ctx)
-		if inHand && r.PlanKey != "" {
+		if inHand && r.CopyKey != "" {
 			failure = r.recheck(ctx)
 		} else if failure == nil {
 			continue
 		}
-		if r.receive(ctx); failure == nil && r.PlanKey != "" && r.consents(ctx) {
+		if r.receive(ctx); failure == nil && r.CopyKey != "" && r.consents(ctx) {
 			failure = r.shutDown(ctx)
 		}
 		if failure != nil && r.keepsCopy(failure) {
@@ -57,7 +57,7 @@ func (r *run) recheck(ctx workflow.Context) *api.Error {
 		return failure
 	}
 	r.learn(checked.Status)
-	if r.Running = checked.Running; checked.PlanKey == r.PlanKey {
+	if r.Running = checked.Running; checked.CopyKey == r.CopyKey {
 		if r.Input.Warm || r.Status.Phase != api.PhaseAwaitingCutover {
 			return nil
 		}

@@ -9,19 +9,19 @@ import (
 
 func (r *run) direct() bool { return r.Status.Engine == api.EngineDirect }
 
-// plan readies the engine for a copy, as a new attempt, and sets PlanKey.
+// plan readies the engine for a copy, as a new attempt, and sets CopyKey.
 func (r *run) plan(ctx workflow.Context) *api.Error {
 	if r.direct() {
 		var prepared activities.Prepared
 		failure := r.do(ctx, stepPrepareDisks, r.Ref, &prepared)
-		r.PlanKey = prepared.PlanKey
+		r.CopyKey = prepared.CopyKey
 		return failure
 	}
 	if failure := r.do(ctx, stepProviders, r.Ref, &r.Provider); failure != nil {
 		return failure
 	}
 	r.Attempt++
-	if failure := r.do(ctx, stepPlan, r.planInput(), &r.PlanKey); failure != nil {
+	if failure := r.do(ctx, stepPlan, r.planInput(), &r.CopyKey); failure != nil {
 		return failure
 	}
 	return r.validate(ctx)
@@ -39,7 +39,7 @@ func (r *run) validate(ctx workflow.Context) *api.Error {
 }
 
 func (r *run) dropPlan(ctx workflow.Context) *api.Error {
-	r.PlanKey, r.Status.Progress, r.Status.Precopy = "", nil, nil
+	r.CopyKey, r.Status.Progress, r.Status.Precopy = "", nil, nil
 	if r.direct() {
 		// Its VMDisks stay: some may be finished, and planning again replaces those that no longer fit.
 		return nil

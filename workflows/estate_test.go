@@ -17,9 +17,9 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/schedule"
-	"github.com/vmferry/vmferry/internal/timing"
-	"github.com/vmferry/vmferry/internal/wavefile"
+	"github.com/vmferry/vmferry/internal/rules/timing"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
+	"github.com/vmferry/vmferry/internal/wave/wavefile"
 )
 
 const gib = 1 << 30
@@ -150,7 +150,7 @@ func (e *estate) play(vm, name string, input any) (takes time.Duration, effect f
 	case "WaitForNews":
 		return input.(activities.NewsInput).Every, result(activities.News{Pace: e.pace})
 	case "Preflight", "Recheck":
-		return 0, result(activities.Checked{Running: !g.off, PlanKey: "key", Status: api.ImportStatus{Source: api.Source{Name: vm, ID: vm}, Active: api.SideSource}})
+		return 0, result(activities.Checked{Running: !g.off, CopyKey: "key", Status: api.ImportStatus{Source: api.Source{Name: vm, ID: vm}, Active: api.SideSource}})
 	case "CreatePlan":
 		return 0, result("key")
 	case "ClaimSlots":
@@ -191,7 +191,7 @@ func (e *estate) play(vm, name string, input any) (takes time.Duration, effect f
 		g.targetOn = !g.off
 		return 0, result(!g.off)
 	case "TurnBack":
-		return 0, result(activities.Turned{Held: true})
+		return 0, result(activities.WentBack{Held: true})
 	case "RestoreSource":
 		g.down = false
 	}

@@ -19,7 +19,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/timing"
+	"github.com/vmferry/vmferry/internal/rules/timing"
 )
 
 var (
@@ -83,7 +83,7 @@ func (s *site) effect(name string, input json.RawMessage) any {
 		return activities.Resolved{Record: "record", Source: api.Source{Name: "*web*", ID: "vm-1"}}
 	case "Preflight", "Recheck":
 		s.held = true
-		return activities.Checked{Running: s.sourceOn, PlanKey: "key", Status: api.ImportStatus{Source: api.Source{Name: "*web*", ID: "vm-1"}, Active: api.SideSource}}
+		return activities.Checked{Running: s.sourceOn, CopyKey: "key", Status: api.ImportStatus{Source: api.Source{Name: "*web*", ID: "vm-1"}, Active: api.SideSource}}
 	case "EnsureProviders":
 		return "provider"
 	case "CreatePlan":
@@ -112,7 +112,7 @@ func (s *site) effect(name string, input json.RawMessage) any {
 		s.targetOn = s.wasOn
 		return s.wasOn
 	case "TurnBack":
-		return activities.Turned{Held: s.held, Committed: s.committed}
+		return activities.WentBack{Held: s.held, Committed: s.committed}
 	case "HaltTarget":
 		s.targetOn = false
 	case "RestoreSource":

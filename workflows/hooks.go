@@ -30,7 +30,7 @@ func (r *run) runHooks(ctx workflow.Context, point api.HookPoint, ofApp bool, p 
 	}
 	s.summary = "Run " + s.waitingFor
 	var found *api.Error
-	failure := r.do(ctx, s, activities.HooksInput{Ref: r.Ref, Point: point, Turn: r.Turn, OfApp: ofApp}, &found)
+	failure := r.do(ctx, s, activities.HooksInput{Ref: r.Ref, Point: point, Try: r.Turn, OfApp: ofApp}, &found)
 	// A hold tries again at once unless it knows the code, so every way that a hook can fail has the same one.
 	if failure != nil && failure.Code != api.CodeCanceled {
 		failure = &api.Error{Code: api.CodeHookFailed, Message: failure.Message}

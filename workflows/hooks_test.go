@@ -27,7 +27,7 @@ func TestAWithdrawalDuringAHookLeavesTheSourceOnAndTheNextTryRunsItAgain(t *test
 	s.run(api.ImportInput{Cutover: api.CutoverAuto, Hooks: api.Hooks{BeforeShutdown: []string{"drain"}}}, api.PhaseSucceeded)
 	if assert.Len(t, runs, 3) {
 		assert.Equal(t, []api.HookPoint{api.HookBeforeShutdown, api.HookAfterRollback, api.HookBeforeShutdown}, []api.HookPoint{runs[0].Point, runs[1].Point, runs[2].Point})
-		assert.NotEqual(t, runs[0].Turn, runs[2].Turn)
+		assert.NotEqual(t, runs[0].Try, runs[2].Try)
 	}
 }
 

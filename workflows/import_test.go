@@ -12,7 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/vmferry/vmferry/api"
-	_ "github.com/vmferry/vmferry/internal/seeded"
+	_ "github.com/vmferry/vmferry/internal/testkit/seeded"
 )
 
 const week = 7 * 24 * time.Hour

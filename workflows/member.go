@@ -7,7 +7,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/schedule"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
 )
 
 // The signals between a wave and its imports. They are not for people.
@@ -147,7 +147,7 @@ func (r *run) standDown(ctx workflow.Context) bool {
 		return false
 	}
 	now := rested{Permit: r.Member.Permit.Number, Next: schedule.Cutover, Spent: r.Member.Spent}
-	if r.Input.Warm && r.PlanKey == "" {
+	if r.Input.Warm && r.CopyKey == "" {
 		now.Next = schedule.Precopy
 	}
 	if r.Member.Told == now {

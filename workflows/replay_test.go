@@ -11,7 +11,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
 
-	"github.com/vmferry/vmferry/internal/timing"
+	"github.com/vmferry/vmferry/internal/rules/timing"
 )
 
 func readHistory(t *testing.T, path string) *historypb.History {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/timing"
+	"github.com/vmferry/vmferry/internal/rules/timing"
 )
 
 // state is what an import carries into its next run when it continues as new.
@@ -20,9 +20,9 @@ type state struct {
 	// Running is the source's power when it was last checked.
 	Running  bool   `json:"running,omitempty"`
 	Provider string `json:"provider,omitempty"`
-	// Attempt numbers the Plans. PlanKey is empty unless the latest one is ready.
+	// Attempt numbers the Plans. CopyKey is empty unless the latest one is ready.
 	Attempt  int    `json:"attempt,omitempty"`
-	PlanKey  string `json:"planKey,omitempty"`
+	CopyKey  string `json:"planKey,omitempty"`
 	Failures int    `json:"failures,omitempty"`
 	// Turn numbers the claims for slots.
 	Turn int `json:"turn,omitempty"`

@@ -8,8 +8,8 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/present"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/present"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 func (r *run) index(ctx workflow.Context) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/schedule"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
 )
 
 var (
@@ -21,7 +21,7 @@ func (r *run) claimSlots(ctx workflow.Context, round int) (activities.SlotsInput
 	if !r.claimed {
 		r.Turn, r.claimed = r.Turn+1, true
 	}
-	in := activities.SlotsInput{Ref: r.Ref, Turn: r.Turn, Round: round}
+	in := activities.SlotsInput{Ref: r.Ref, Number: r.Turn, Round: round}
 	r.slots = activities.Slots{}
 	return in, r.do(ctx, stepClaim, in, &r.slots)
 }
@@ -51,7 +51,7 @@ func (r *run) slotsForCutover(ctx workflow.Context) (inHand bool, failure *api.E
 	for failure == nil && r.slots.Pending != "" {
 		r.enter(ctx, api.PhaseAwaitingCutover)
 		// As while waiting for approval, a cold import keeps no idle Plan for long.
-		if in.Patience = 0; !r.Input.Warm && r.PlanKey != "" {
+		if in.Patience = 0; !r.Input.Warm && r.CopyKey != "" {
 			in.Patience = r.settings.IdlePlan
 		}
 		if inHand, failure = r.whileConsented(ctx, r.stepSlots(), in, &r.slots); !inHand {
@@ -69,7 +69,7 @@ func (r *run) releaseSlots(ctx workflow.Context, sample schedule.Sample) {
 	if r.claimed {
 		r.claimed = false
 		ctx, _ = workflow.NewDisconnectedContext(ctx)
-		r.releasing = begin(ctx, r.timing, stepRelease, activities.ReleaseInput{Ref: r.Ref, Turn: r.Turn, Sample: sample})
+		r.releasing = begin(ctx, r.timing, stepRelease, activities.ReleaseInput{Ref: r.Ref, Number: r.Turn, Sample: sample})
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/timing"
+	"github.com/vmferry/vmferry/internal/rules/timing"
 )
 
 // policy is a named set of timeouts and retries.

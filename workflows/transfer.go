@@ -4,7 +4,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/schedule"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
 )
 
 // maxTransfers bounds the tries at a copy that fails.
@@ -53,7 +53,7 @@ func (r *run) timedFinalCopy(ctx workflow.Context) *api.Error {
 
 // prepare makes sure of a validated Plan and, for a warm import, a first copy.
 func (r *run) prepare(ctx workflow.Context) *api.Error {
-	if r.PlanKey != "" {
+	if r.CopyKey != "" {
 		return nil
 	}
 	if r.stage == beforeCutover {

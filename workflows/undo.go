@@ -7,7 +7,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/schedule"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
 )
 
 const (
@@ -27,8 +27,8 @@ func (r *run) undo(ctx workflow.Context, cause *api.Error) bool {
 		}
 	}
 	r.stage = goingBack
-	var turned activities.Turned
-	switch turn := (activities.TurnInput{Ref: r.Ref, Who: who, Cause: cause.Code}); {
+	var turned activities.WentBack
+	switch turn := (activities.GoBackInput{Ref: r.Ref, Who: who, Cause: cause.Code}); {
 	case r.held:
 		r.Status.Error = cause
 		r.enter(ctx, api.PhaseRestoring)
@@ -93,7 +93,7 @@ func describeSource(restored activities.Restored) string {
 }
 
 func (r *run) beginRollback(ctx workflow.Context) *api.Error {
-	in := activities.TurnInput{Ref: r.Ref, Who: *r.rollback}
+	in := activities.GoBackInput{Ref: r.Ref, Who: *r.rollback}
 	if r.rollbackRefusal = r.do(ctx, stepBeginRollback, in, nil); r.rollbackRefusal != nil && r.appRollback != nil {
 		r.insist(ctx, stepBeginRollback, in, nil, "Its app is going back, and its target has not been halted yet.")
 		r.rollbackRefusal = nil

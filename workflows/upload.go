@@ -164,7 +164,7 @@ func (u *uploadRun) noteSent(ctx workflow.Context, payload json.RawMessage) {
 
 // undo removes what was made. It returns false, having done nothing, if the commit had landed after all.
 func (u *uploadRun) undo(ctx workflow.Context, cause *api.Error) bool {
-	outcome, turn := api.PhaseFailed, activities.TurnInput{Ref: u.Ref, Who: api.Decision{Reason: string(cause.Code)}}
+	outcome, turn := api.PhaseFailed, activities.GoBackInput{Ref: u.Ref, Who: api.Decision{Reason: string(cause.Code)}}
 	if cause.Code == api.CodeCanceled {
 		outcome, cause = api.PhaseCanceled, api.Errorf(api.CodeCanceled, "The upload was canceled.")
 		if u.cancel != nil {
@@ -173,7 +173,7 @@ func (u *uploadRun) undo(ctx workflow.Context, cause *api.Error) bool {
 	}
 	u.stage = goingBack
 	const unfinished = "The target never ran."
-	var turned activities.Turned
+	var turned activities.WentBack
 	if u.held {
 		u.Status.Error = cause
 		u.enter(ctx, api.PhaseRestoring)

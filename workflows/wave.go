@@ -9,10 +9,10 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/calendar"
-	"github.com/vmferry/vmferry/internal/schedule"
-	"github.com/vmferry/vmferry/internal/timing"
-	"github.com/vmferry/vmferry/internal/wavefile"
+	"github.com/vmferry/vmferry/internal/rules/timing"
+	"github.com/vmferry/vmferry/internal/wave/calendar"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
+	"github.com/vmferry/vmferry/internal/wave/wavefile"
 )
 
 // wave is one execution of Wave. It never continues as new, which would end its children;

@@ -12,7 +12,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/schedule"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/schedule"
-	"github.com/vmferry/vmferry/internal/text"
-	"github.com/vmferry/vmferry/internal/wavefile"
+	"github.com/vmferry/vmferry/internal/view/text"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
+	"github.com/vmferry/vmferry/internal/wave/wavefile"
 )
 
 var stepAbortApp = step{do.AbortApp, "Take an app back", "", relentless, api.CodeAppFailed}

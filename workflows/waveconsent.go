@@ -7,7 +7,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/calendar"
+	"github.com/vmferry/vmferry/internal/wave/calendar"
 )
 
 // considerApproval never replaces an approval that stands, so that one for the whole wave cannot bring a timed one forward.

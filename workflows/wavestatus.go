@@ -9,10 +9,10 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/calendar"
-	"github.com/vmferry/vmferry/internal/present"
-	"github.com/vmferry/vmferry/internal/schedule"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/present"
+	"github.com/vmferry/vmferry/internal/view/text"
+	"github.com/vmferry/vmferry/internal/wave/calendar"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
 )
 
 // page is what a wave keeps between one writing of its current details and the next.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/naming"
-	"github.com/vmferry/vmferry/internal/schedule"
-	"github.com/vmferry/vmferry/internal/wavefile"
+	"github.com/vmferry/vmferry/internal/rules/naming"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
+	"github.com/vmferry/vmferry/internal/wave/wavefile"
 )
 
 var stepSurvey = step{do.Survey, "Find and check every VM", "", watching, api.CodeStepFailed}

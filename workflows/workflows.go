@@ -12,8 +12,8 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/payload"
-	"github.com/vmferry/vmferry/internal/timing"
+	"github.com/vmferry/vmferry/internal/rules/payload"
+	"github.com/vmferry/vmferry/internal/rules/timing"
 )
 
 // definitions holds a worker's settings. Its methods are the workflows.

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vmferry/vmferry/internal/assess"
-	"github.com/vmferry/vmferry/internal/page"
+	"github.com/vmferry/vmferry/internal/estate/assess"
 	"github.com/vmferry/vmferry/internal/sheet"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/page"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 func (a *app) assessCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 var errDeclined = errors.New("not confirmed, so nothing was changed")

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/vmferry/vmferry/internal/source"
+	"github.com/vmferry/vmferry/internal/adapter/source"
 	"github.com/vmferry/vmferry/k8sclient"
 	"github.com/vmferry/vmferry/starter"
 	"github.com/vmferry/vmferry/worker"

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/present"
+	"github.com/vmferry/vmferry/internal/view/present"
 	"github.com/vmferry/vmferry/starter"
 )
 

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 	"go.temporal.io/sdk/client"
 
-	"github.com/vmferry/vmferry/internal/cdi"
-	"github.com/vmferry/vmferry/internal/doctor"
-	"github.com/vmferry/vmferry/internal/forklift"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/adapter/cdi"
+	"github.com/vmferry/vmferry/internal/adapter/forklift"
+	"github.com/vmferry/vmferry/internal/ops/doctor"
+	"github.com/vmferry/vmferry/internal/view/text"
 	"github.com/vmferry/vmferry/k8sclient"
 	"github.com/vmferry/vmferry/worker"
 )

@@ -2,8 +2,8 @@ package cli
 
 import (
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/doctor"
-	"github.com/vmferry/vmferry/internal/source"
+	"github.com/vmferry/vmferry/internal/adapter/source"
+	"github.com/vmferry/vmferry/internal/ops/doctor"
 	"github.com/vmferry/vmferry/starter"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/text"
 	"github.com/vmferry/vmferry/starter"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vmferry/vmferry/internal/leftover"
-	"github.com/vmferry/vmferry/internal/source"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/adapter/source"
+	"github.com/vmferry/vmferry/internal/ops/leftover"
+	"github.com/vmferry/vmferry/internal/view/text"
 	"github.com/vmferry/vmferry/starter"
 )
 

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/present"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/present"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 // staleAfter tells an old outcome from one that the command has just waited for.

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/present"
+	"github.com/vmferry/vmferry/internal/view/present"
 	"github.com/vmferry/vmferry/starter"
 )
 

@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/calendar"
-	"github.com/vmferry/vmferry/internal/plan"
-	"github.com/vmferry/vmferry/internal/readiness"
-	"github.com/vmferry/vmferry/internal/text"
-	"github.com/vmferry/vmferry/internal/wavesheet"
+	"github.com/vmferry/vmferry/internal/estate/plan"
+	"github.com/vmferry/vmferry/internal/rules/readiness"
+	"github.com/vmferry/vmferry/internal/sheet/wavesheet"
+	"github.com/vmferry/vmferry/internal/view/text"
+	"github.com/vmferry/vmferry/internal/wave/calendar"
 )
 
 // Months before the first import there may be no source and no tenant. The preflight refuses these names.

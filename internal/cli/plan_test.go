@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/vmferry/vmferry/internal/madeup"
-	"github.com/vmferry/vmferry/internal/wavefile"
+	"github.com/vmferry/vmferry/internal/testkit/sampleestate"
+	"github.com/vmferry/vmferry/internal/wave/wavefile"
 )
 
 const exampleExport = "../../examples/rvtools"
@@ -119,12 +119,12 @@ func TestAPlanNeverLosesAnEditOrLeavesAStaleWave(t *testing.T) {
 
 func TestTextFromTheEstateStaysText(t *testing.T) {
 	const odd = "=1+1 </script><img src=x> \x1b[2J\u009b\u202e\nvms: [a]"
-	vms, export, dir := madeup.Estate(5), t.TempDir(), t.TempDir()
+	vms, export, dir := sampleestate.Estate(5), t.TempDir(), t.TempDir()
 	for i := range vms {
 		vms[i].Name, vms[i].Annotation, vms[i].Folder, vms[i].Host, vms[i].OS = odd, odd, strings.ReplaceAll(odd, "/", ""), odd, odd
 	}
 	vms[4].Folder = ""
-	require.NoError(t, madeup.NewExport(vms).WriteFolder(export))
+	require.NoError(t, sampleestate.NewExport(vms).WriteFolder(export))
 	outputs := map[string]string{}
 	for _, format := range []string{"text", "json", "csv", "html"} {
 		outputs["assess."+format], _ = offline(t, exitDone, "assess", export, "-o", format)

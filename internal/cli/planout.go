@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vmferry/vmferry/internal/page"
-	"github.com/vmferry/vmferry/internal/plan"
+	"github.com/vmferry/vmferry/internal/estate/plan"
 	"github.com/vmferry/vmferry/internal/sheet"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/page"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 func (a *app) deliverPlan(p plan.Plan, f *planFlags) error {

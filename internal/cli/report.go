@@ -10,13 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/audit"
-	"github.com/vmferry/vmferry/internal/page"
-	"github.com/vmferry/vmferry/internal/present"
+	"github.com/vmferry/vmferry/internal/adapter/source"
+	"github.com/vmferry/vmferry/internal/estate/audit"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/sheet"
-	"github.com/vmferry/vmferry/internal/source"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/page"
+	"github.com/vmferry/vmferry/internal/view/present"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 func (a *app) reportCommand() *cobra.Command {

@@ -12,18 +12,18 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/vmferry/vmferry/internal/madeup"
+	"github.com/vmferry/vmferry/internal/testkit/sampleestate"
 )
 
 // scale reports how much longer a command takes on an estate ten times the size, and the most memory that it then holds.
 func scale(b *testing.B, small int, args func(dir string) []string) {
 	var commands [2][]string
 	for i, n := range []int{small, 10 * small} {
-		vms, dir := madeup.Estate(n), b.TempDir()
-		export := madeup.NewExport(vms)
+		vms, dir := sampleestate.Estate(n), b.TempDir()
+		export := sampleestate.NewExport(vms)
 		require.NoError(b, export.WriteFolder(filepath.Join(dir, "csv")))
 		require.NoError(b, export.WriteWorkbook(filepath.Join(dir, "all.xlsx")))
-		require.NoError(b, os.WriteFile(filepath.Join(dir, "apps.csv"), madeup.CSV(madeup.WaveSheet(vms)), 0o600))
+		require.NoError(b, os.WriteFile(filepath.Join(dir, "apps.csv"), sampleestate.CSV(sampleestate.WaveSheet(vms)), 0o600))
 		commands[i] = args(dir)
 	}
 	var took [2]time.Duration

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/forklift"
+	"github.com/vmferry/vmferry/internal/adapter/forklift"
+	"github.com/vmferry/vmferry/internal/adapter/source"
+	"github.com/vmferry/vmferry/internal/adapter/vsphere"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/source"
-	"github.com/vmferry/vmferry/internal/vsphere"
 )
 
 func (a *app) sourceCommand() *cobra.Command {

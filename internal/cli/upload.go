@@ -9,12 +9,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/appliance"
-	"github.com/vmferry/vmferry/internal/cdi"
-	"github.com/vmferry/vmferry/internal/present"
-	"github.com/vmferry/vmferry/internal/pump"
-	"github.com/vmferry/vmferry/internal/sender"
-	"github.com/vmferry/vmferry/internal/source"
+	"github.com/vmferry/vmferry/internal/adapter/cdi"
+	"github.com/vmferry/vmferry/internal/adapter/source"
+	"github.com/vmferry/vmferry/internal/disk/appliance"
+	"github.com/vmferry/vmferry/internal/disk/pump"
+	"github.com/vmferry/vmferry/internal/engine/upload/sender"
+	"github.com/vmferry/vmferry/internal/view/present"
 )
 
 // uploadFlags holds in input what the flags say, which goes before what the files say.

@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/appliance"
-	"github.com/vmferry/vmferry/internal/machine"
-	"github.com/vmferry/vmferry/internal/naming"
-	"github.com/vmferry/vmferry/internal/present"
+	"github.com/vmferry/vmferry/internal/disk/appliance"
+	"github.com/vmferry/vmferry/internal/rules/machine"
+	"github.com/vmferry/vmferry/internal/rules/naming"
+	"github.com/vmferry/vmferry/internal/view/present"
 )
 
 // What a VM gets when neither its files nor the flags say.

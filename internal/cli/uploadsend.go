@@ -13,8 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/cdi"
-	"github.com/vmferry/vmferry/internal/sender"
+	"github.com/vmferry/vmferry/internal/adapter/cdi"
+	"github.com/vmferry/vmferry/internal/engine/upload/sender"
 	"github.com/vmferry/vmferry/k8sclient"
 	"github.com/vmferry/vmferry/starter"
 )

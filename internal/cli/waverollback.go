@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/present"
+	"github.com/vmferry/vmferry/internal/view/present"
 	"github.com/vmferry/vmferry/starter"
 )
 
@@ -42,9 +42,9 @@ func (a *app) rollBackWave(ctx context.Context, c *starter.Client, run starter.R
 		refusals = errors.Join(refusals, fmt.Errorf("what was imported before this wave began was not rolled back (%s, such as %s): name it with --app or --vm",
 			present.Count(len(earlier), "VM", "VMs"), earlier[0].Source.Name))
 	}
-	for _, sequel := range runs {
+	for _, followUp := range runs {
 		if !v.detach {
-			refusals = errors.Join(refusals, a.awaitRollback(ctx, c, sequel))
+			refusals = errors.Join(refusals, a.awaitRollback(ctx, c, followUp))
 		}
 	}
 	after, err := c.WaveStatus(ctx, run)

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/present"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/present"
+	"github.com/vmferry/vmferry/internal/view/text"
 	"github.com/vmferry/vmferry/starter"
 )
 

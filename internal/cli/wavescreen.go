@@ -12,8 +12,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/present"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/present"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 func (a *app) printWave(s api.WaveStatus) error {

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap/zapcore"
 	"k8s.io/klog/v2"
 
-	"github.com/vmferry/vmferry/internal/metrics"
+	"github.com/vmferry/vmferry/internal/ops/metrics"
 	"github.com/vmferry/vmferry/worker"
 )
 

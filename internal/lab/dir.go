@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/vmferry/vmferry/internal/lab/process"
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 // lockName is held locked by a running lab, and holds its process id. It also marks a folder as a lab's.

@@ -24,13 +24,13 @@ func (s Store) readable(ctx context.Context, selector string) (records []*Record
 	return records, unreadable, err
 }
 
-// Slots is a claim with the vCenter whose ledger has it.
+// Slots is a request with the vCenter whose ledger has it.
 type Slots struct {
-	*Claim
+	*SlotRequest
 	VCenterUUID string
 }
 
-// AllSlots returns the claims of every ledger that can be read, and what is wrong with each of the others.
+// AllSlots returns the requests of every ledger that can be read, and what is wrong with each of the others.
 func (s Store) AllSlots(ctx context.Context) (slots []Slots, unreadable []error, err error) {
 	all, err := s.configMaps().List(ctx, sharedLabel+"=slots")
 	for _, stored := range all {
@@ -40,8 +40,8 @@ func (s Store) AllSlots(ctx context.Context) (slots []Slots, unreadable []error,
 			unreadable = append(unreadable, fault)
 			continue
 		}
-		for _, claim := range ledger.Claims {
-			slots = append(slots, Slots{claim, uuid})
+		for _, request := range ledger.Requests {
+			slots = append(slots, Slots{request, uuid})
 		}
 	}
 	return slots, unreadable, err

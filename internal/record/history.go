@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/machine"
+	"github.com/vmferry/vmferry/internal/rules/machine"
 )
 
 const (

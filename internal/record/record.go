@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/hardware"
-	"github.com/vmferry/vmferry/internal/machine"
-	"github.com/vmferry/vmferry/internal/naming"
+	"github.com/vmferry/vmferry/internal/rules/hardware"
+	"github.com/vmferry/vmferry/internal/rules/machine"
+	"github.com/vmferry/vmferry/internal/rules/naming"
 )
 
 // FormatVersion is the record format that this program reads and writes.

@@ -7,7 +7,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/naming"
+	"github.com/vmferry/vmferry/internal/rules/naming"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vmferry/vmferry/internal/machine"
+	"github.com/vmferry/vmferry/internal/rules/machine"
 )
 
 // retiredLabel marks the record of a retired source. Its value is the vCenter's UUID.

@@ -20,8 +20,8 @@ import (
 // sharedLabel marks a ConfigMap that many imports write. Its value says which kind it is.
 const sharedLabel = "vmferry.io/shared"
 
-// turns makes the writers of one process take turns, which spares them conflicts. Safety rests on the resource version alone.
-var turns = func() (locks [64]chan struct{}) {
+// writeLocks makes the writers of one process write one at a time, which spares them conflicts. Safety rests on the resource version alone.
+var writeLocks = func() (locks [64]chan struct{}) {
 	for i := range locks {
 		locks[i] = make(chan struct{}, 1)
 	}
@@ -73,10 +73,10 @@ func (s shared[T]) decode(stored *corev1.ConfigMap) (*T, error) {
 
 // swap changes the document by compare-and-swap. change runs again if another writer won.
 func (s shared[T]) swap(ctx context.Context, change func(*T) error) (document *T, err error) {
-	turn := turns[crc32.ChecksumIEEE([]byte(s.name))%uint32(len(turns))]
+	lock := writeLocks[crc32.ChecksumIEEE([]byte(s.name))%uint32(len(writeLocks))]
 	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
+	case lock <- struct{}{}:
+		defer func() { <-lock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/naming"
+	"github.com/vmferry/vmferry/internal/rules/naming"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 

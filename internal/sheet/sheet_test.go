@@ -21,9 +21,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
-	"github.com/vmferry/vmferry/internal/madeup"
-	_ "github.com/vmferry/vmferry/internal/seeded"
 	"github.com/vmferry/vmferry/internal/sheet"
+	"github.com/vmferry/vmferry/internal/testkit/sampleestate"
+	_ "github.com/vmferry/vmferry/internal/testkit/seeded"
 )
 
 var (
@@ -153,7 +153,7 @@ func TestOversizedFilesAreRefusedUnread(t *testing.T) {
 func TestALongWorksheetIsRefusedBeforeItIsParsed(t *testing.T) {
 	// It has no header, which parsing would have found first.
 	path := filepath.Join(t.TempDir(), "long.xlsx")
-	require.NoError(t, madeup.Export{"long": slices.Repeat([][]string{{"1"}}, 200)}.WriteWorkbook(path))
+	require.NoError(t, sampleestate.Export{"long": slices.Repeat([][]string{{"1"}}, 200)}.WriteWorkbook(path))
 	_, err := open(path, "", schema)
 	require.ErrorContains(t, err, "sheet long has more than the limit of 100 rows")
 }

@@ -5,7 +5,7 @@ import (
 	"encoding/csv"
 	"unicode/utf8"
 
-	"github.com/vmferry/vmferry/internal/text"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 // CSV returns a file in which a spreadsheet finds no formulas.

@@ -2,10 +2,10 @@
 package wiring
 
 import (
-	"github.com/vmferry/vmferry/internal/cdi"
-	"github.com/vmferry/vmferry/internal/forklift"
-	"github.com/vmferry/vmferry/internal/timing"
-	"github.com/vmferry/vmferry/internal/vsphere"
+	"github.com/vmferry/vmferry/internal/adapter/cdi"
+	"github.com/vmferry/vmferry/internal/adapter/forklift"
+	"github.com/vmferry/vmferry/internal/adapter/vsphere"
+	"github.com/vmferry/vmferry/internal/rules/timing"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 

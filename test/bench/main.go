@@ -39,8 +39,8 @@ var suites = []suite{
 		{Name: "idle-requests", Target: 0, beside: []string{"baseline-requests/min"}},
 	}},
 	{"./test/bench", "FiftyAtOnce", []row{{Name: "downtime-50", Target: 1.25, beside: []string{"down-s", "ours-s"}}}},
-	{"./internal/schedule", "Makespan", []row{{Name: "makespan", Target: 1.10, beside: []string{"makespan-file-order", "makespan-median", "makespan-capped"}}}},
-	{"./internal/pump", "AgainstDownloadConvertUpload", []row{{Name: "direct", Target: 0.80, beside: []string{"direct-s", "staged-s", "peak-MiB"}}}},
+	{"./internal/wave/schedule", "Makespan", []row{{Name: "makespan", Target: 1.10, beside: []string{"makespan-file-order", "makespan-median", "makespan-capped"}}}},
+	{"./internal/disk/pump", "AgainstDownloadConvertUpload", []row{{Name: "direct", Target: 0.80, beside: []string{"direct-s", "staged-s", "peak-MiB"}}}},
 	{"./test/bench", "Scale", []row{
 		{Name: "scale-cpu", Target: 1.20, beside: []string{"small-cpu-ms/VM", "large-cpu-ms/VM"}},
 		{Name: "scale-requests", Target: 1.20, beside: []string{"small-requests/VM", "large-requests/VM"}},

@@ -15,13 +15,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/cozystack"
+	"github.com/vmferry/vmferry/internal/adapter/cozystack"
+	"github.com/vmferry/vmferry/internal/adapter/source"
 	"github.com/vmferry/vmferry/internal/lab"
 	"github.com/vmferry/vmferry/internal/lab/control"
 	"github.com/vmferry/vmferry/internal/lab/estate"
-	"github.com/vmferry/vmferry/internal/machine"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/source"
+	"github.com/vmferry/vmferry/internal/rules/machine"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 

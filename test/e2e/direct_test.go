@@ -23,14 +23,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/cdi"
+	"github.com/vmferry/vmferry/internal/adapter/cdi"
 	"github.com/vmferry/vmferry/internal/lab"
 	labcdi "github.com/vmferry/vmferry/internal/lab/cdi"
 	"github.com/vmferry/vmferry/internal/lab/control"
 	"github.com/vmferry/vmferry/internal/lab/estate"
 	"github.com/vmferry/vmferry/internal/lab/process"
 	"github.com/vmferry/vmferry/internal/lab/vcenter"
-	"github.com/vmferry/vmferry/internal/qemutest"
+	"github.com/vmferry/vmferry/internal/testkit/qemutest"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 

@@ -25,11 +25,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vmferry/vmferry/api"
-	hooks "github.com/vmferry/vmferry/internal/hook"
+	hooks "github.com/vmferry/vmferry/internal/adapter/hook"
+	"github.com/vmferry/vmferry/internal/adapter/webhook"
 	"github.com/vmferry/vmferry/internal/lab"
 	"github.com/vmferry/vmferry/internal/lab/control"
 	"github.com/vmferry/vmferry/internal/lab/estate"
-	"github.com/vmferry/vmferry/internal/webhook"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 

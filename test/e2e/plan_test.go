@@ -17,18 +17,18 @@ import (
 	"github.com/vmferry/vmferry/internal/lab"
 	"github.com/vmferry/vmferry/internal/lab/estate"
 	"github.com/vmferry/vmferry/internal/lab/vcenter"
-	"github.com/vmferry/vmferry/internal/madeup"
+	"github.com/vmferry/vmferry/internal/testkit/sampleestate"
 )
 
 // exported is what RVTools would say of a lab's VM. It is made from the estate's description, and not by vmferry.
-func exported(vm *vcenter.VM) madeup.VM {
-	row := madeup.VM{
+func exported(vm *vcenter.VM) sampleestate.VM {
+	row := sampleestate.VM{
 		Name: vm.Name, ID: vm.ID, Datacenter: "DC0", Cluster: "DC0_C0", Folder: vm.Folder, Host: vm.Host, Datastore: "LocalDS_0", Template: vm.Template,
 		Off: vm.Template || !estate.On(vm.PoweredOn), EFI: vm.Firmware == "efi", SecureBoot: vm.SecureBoot, NoTools: !estate.On(vm.Tools), CBT: estate.On(vm.CBT),
 		CPUs: int(vm.CPUs), MemoryMiB: int(vm.MemoryMiB), Snapshots: vm.Snapshots, Networks: vm.Networks,
 	}
 	for _, disk := range vm.Disks {
-		row.Disks = append(row.Disks, madeup.Disk{MiB: int(disk.SizeMiB), RDM: disk.RDM, Independent: disk.Independent, MultiWriter: disk.MultiWriter})
+		row.Disks = append(row.Disks, sampleestate.Disk{MiB: int(disk.SizeMiB), RDM: disk.RDM, Independent: disk.Independent, MultiWriter: disk.MultiWriter})
 	}
 	return row
 }
@@ -47,7 +47,7 @@ func TestAnEstateIsAssessedPlannedAndMovedAsPlanned(t *testing.T) {
 	t.Parallel()
 	w, dir := sharedWorld(t), t.TempDir()
 	var subjects []*subject
-	var rows []madeup.VM
+	var rows []sampleestate.VM
 	for _, vm := range []estate.VM{
 		{Name: "Planned DB", Firmware: "efi", SecureBoot: true, CPUs: 4, Disks: twoDisks},
 		{Name: "planned-web", CBT: no, Snapshots: 1},
@@ -60,7 +60,7 @@ func TestAnEstateIsAssessedPlannedAndMovedAsPlanned(t *testing.T) {
 		subjects, rows = append(subjects, s), append(rows, exported(s.vm))
 	}
 	export := filepath.Join(dir, "export.xlsx")
-	require.NoError(t, madeup.NewExport(rows).WriteWorkbook(export))
+	require.NoError(t, sampleestate.NewExport(rows).WriteWorkbook(export))
 	run := func(stdin string, document any, args ...string) {
 		t.Helper()
 		o := w.command(t, stdin, vmferry, append(args, "-o", "json")...)
@@ -81,7 +81,7 @@ func TestAnEstateIsAssessedPlannedAndMovedAsPlanned(t *testing.T) {
 	for i, cells := range [][]string{{"shop", "db", "1"}, {"shop", "web", "1"}, {"", "", "2"}, {"", "", "2"}} {
 		sheet = append(sheet, slices.Concat([]string{subjects[i].vm.Name}, cells, []string{subjects[i].tenant}))
 	}
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "apps.csv"), madeup.CSV(sheet), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "apps.csv"), sampleestate.CSV(sheet), 0o600))
 	var plan struct {
 		Waves   []struct{ File string }
 		LeftOut []struct{ Name string }

@@ -177,7 +177,7 @@ func TestSweep(t *testing.T) {
 func TestTheSweepCanFail(t *testing.T) {
 	for name, mutant := range map[string]struct{ file, from, to, run, verdict string }{
 		"a handoff without Retain": {
-			"internal/cozystack/handoff.go", "volume, corev1.PersistentVolumeReclaimRetain, stillBound)", "volume, corev1.PersistentVolumeReclaimDelete, stillBound)",
+			"internal/adapter/cozystack/handoff.go", "volume, corev1.PersistentVolumeReclaimRetain, stillBound)", "volume, corev1.PersistentVolumeReclaimDelete, stillBound)",
 			"cold/PATCH_persistentvolumes_claimRef_#._before", bytesLost,
 		},
 		"a restore without the power-on": {

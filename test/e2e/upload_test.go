@@ -15,10 +15,10 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/appliance/appliancetest"
+	"github.com/vmferry/vmferry/internal/disk/appliance/appliancetest"
 	"github.com/vmferry/vmferry/internal/lab/cdi"
 	"github.com/vmferry/vmferry/internal/lab/estate"
-	"github.com/vmferry/vmferry/internal/qemutest"
+	"github.com/vmferry/vmferry/internal/testkit/qemutest"
 )
 
 // newUpload is a subject whose VM only lends its disks' bytes to files.

@@ -21,7 +21,7 @@ import (
 	"github.com/vmferry/vmferry/internal/lab"
 	"github.com/vmferry/vmferry/internal/lab/control"
 	"github.com/vmferry/vmferry/internal/lab/estate"
-	"github.com/vmferry/vmferry/internal/wavefile"
+	"github.com/vmferry/vmferry/internal/wave/wavefile"
 )
 
 // waveFile is a wave that a test puts together, and the commands that a user would run on it.

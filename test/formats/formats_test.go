@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
+	"github.com/vmferry/vmferry/internal/adapter/source"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/source"
-	"github.com/vmferry/vmferry/internal/wavefile"
+	"github.com/vmferry/vmferry/internal/wave/wavefile"
 )
 
 var recordTo = flag.String("record", "", "write a new set of fixtures to this folder of testdata")
@@ -71,7 +71,7 @@ func TestALedgerOfFormat1Opens(t *testing.T) {
 
 	slots, _, err := store.AllSlots(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, []record.Slots{{Claim: want.Claims[0], VCenterUUID: vcenterUUID}, {Claim: want.Claims[1], VCenterUUID: vcenterUUID}}, slots)
+	assert.Equal(t, []record.Slots{{SlotRequest: want.Requests[0], VCenterUUID: vcenterUUID}, {SlotRequest: want.Requests[1], VCenterUUID: vcenterUUID}}, slots)
 }
 
 func TestSourcesOfFormat1Open(t *testing.T) {

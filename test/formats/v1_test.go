@@ -5,12 +5,12 @@ import (
 	"time"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/hardware"
-	"github.com/vmferry/vmferry/internal/machine"
+	"github.com/vmferry/vmferry/internal/adapter/source"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/schedule"
-	"github.com/vmferry/vmferry/internal/source"
-	"github.com/vmferry/vmferry/internal/wavefile"
+	"github.com/vmferry/vmferry/internal/rules/hardware"
+	"github.com/vmferry/vmferry/internal/rules/machine"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
+	"github.com/vmferry/vmferry/internal/wave/wavefile"
 )
 
 // What testdata/v1 must read as. The values set every field that they can, even where no one import would have them all.
@@ -120,11 +120,11 @@ func ledgerV1() *record.Ledger {
 	host, datastore := schedule.Resource{Kind: schedule.Host, Name: "esx-1"}, schedule.Resource{Kind: schedule.Datastore, Name: "ds-1"}
 	slots := []schedule.Use{{Resource: host, Amount: 2}, {Resource: datastore, Amount: 1}}
 	ledger := &record.Ledger{
-		Claims: []*record.Claim{
-			{Claim: schedule.Claim{Import: key, Together: appRecord, Size: 1, Slots: slots, PerHost: 3, PerDatastore: 6, Granted: true}, Holder: holder, Turn: 2},
+		Requests: []*record.SlotRequest{
+			{SlotRequest: schedule.SlotRequest{Import: key, Together: appRecord, Size: 1, Slots: slots, PerHost: 3, PerDatastore: 6, Granted: true}, Holder: holder, Number: 2},
 			{
-				Claim:  schedule.Claim{Import: "7e240de74f", Slots: slots, PerHost: 3, PerDatastore: 6, Lacking: host},
-				Holder: record.Holder{Namespace: "default", WorkflowID: "import-prod-vm-43", FirstRunID: "0195f3a2-7c41-7b0e-9d26-5a8e1f4c3b72"}, Turn: 1,
+				SlotRequest: schedule.SlotRequest{Import: "7e240de74f", Slots: slots, PerHost: 3, PerDatastore: 6, Lacking: host},
+				Holder:      record.Holder{Namespace: "default", WorkflowID: "import-prod-vm-43", FirstRunID: "0195f3a2-7c41-7b0e-9d26-5a8e1f4c3b72"}, Number: 1,
 			},
 		},
 		Samples: schedule.Samples{{Bytes: 40 << 30, Seconds: 412.5}},

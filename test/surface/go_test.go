@@ -5,18 +5,14 @@ import (
 	"go/constant"
 	"go/types"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 )
 
-// goNames lists what another module can import.
+// goNames lists the exported names of the packages that other modules may rely on.
 func (c *codebase) goNames(t *testing.T) (lines []string) {
 	t.Helper()
-	for folder, p := range c.listed {
-		if p.Name == "main" || len(p.GoFiles) == 0 || slices.Contains(strings.Split(folder, "/"), "internal") {
-			continue
-		}
+	for _, folder := range []string{"api", "starter", "worker"} {
 		for _, object := range c.check(t, folder).exported() {
 			for _, line := range declare(object) {
 				lines = append(lines, "go "+folder+"."+line)

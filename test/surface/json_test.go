@@ -13,18 +13,18 @@ import (
 
 // documents names the command that prints each type with -o json. The types of api are listed under their own names.
 var documents = map[string]string{
-	"internal/assess.Assessment":     "assess",
-	"internal/audit.Report":          "report",
-	"internal/cli.checkDocument":     "wave validate",
-	"internal/cli.deletedDocument":   "wave schedule delete",
-	"internal/cli.doctorDocument":    "doctor",
-	"internal/cli.listDocument":      "status",
-	"internal/cli.schedulesDocument": "wave schedule list",
-	"internal/cli.sourcesDocument":   "source list",
-	"internal/cli.versionDocument":   "version",
-	"internal/leftover.Findings":     "gc",
-	"internal/plan.Plan":             "plan",
-	"starter.Schedule":               "wave schedule",
+	"internal/estate/assess.Assessment": "assess",
+	"internal/estate/audit.Report":      "report",
+	"internal/cli.checkDocument":        "wave validate",
+	"internal/cli.deletedDocument":      "wave schedule delete",
+	"internal/cli.doctorDocument":       "doctor",
+	"internal/cli.listDocument":         "status",
+	"internal/cli.schedulesDocument":    "wave schedule list",
+	"internal/cli.sourcesDocument":      "source list",
+	"internal/cli.versionDocument":      "version",
+	"internal/ops/leftover.Findings":    "gc",
+	"internal/estate/plan.Plan":         "plan",
+	"starter.Schedule":                  "wave schedule",
 }
 
 // jsonFields lists the fields of api's types, of what histories hold for activities, and of what commands print.

@@ -23,15 +23,15 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/internal/cli"
-	"github.com/vmferry/vmferry/internal/metrics"
-	"github.com/vmferry/vmferry/internal/timing"
+	"github.com/vmferry/vmferry/internal/ops/metrics"
+	"github.com/vmferry/vmferry/internal/rules/timing"
 	"github.com/vmferry/vmferry/workflows"
 )
 
 // wireNames lists error codes, and the signals, updates and queries that workflows take.
 func (c *codebase) wireNames(t *testing.T) (lines []string) {
 	t.Helper()
-	for _, folder := range []string{"api", "internal/readiness"} {
+	for _, folder := range []string{"api", "internal/rules/readiness"} {
 		for _, object := range c.check(t, folder).exported() {
 			if code, ok := object.(*types.Const); ok && qualify(code.Type()) == "api.Code" {
 				lines = append(lines, "code "+constant.StringVal(code.Val()))

@@ -1,0 +1,119 @@
+package vsphere
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/vmware/govmomi/fault"
+	"github.com/vmware/govmomi/property"
+	"github.com/vmware/govmomi/view"
+	"github.com/vmware/govmomi/vim25"
+	"github.com/vmware/govmomi/vim25/mo"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/rules/machine"
+)
+
+// List returns every VM's id, name and path, in one query.
+func (v *VCenter) List(ctx context.Context) ([]machine.Entry, error) {
+	var contents []types.ObjectContent
+	err := v.call(ctx, func(client *vim25.Client) error {
+		kinds := []string{"VirtualMachine", "Folder", "Datacenter", "VirtualApp"}
+		container, err := view.NewManager(client).CreateContainerView(ctx, client.ServiceContent.RootFolder, kinds, true)
+		if err != nil {
+			return err
+		}
+		// A view that is not destroyed goes with its session.
+		defer func() { _ = container.Destroy(ctx) }()
+		return container.Retrieve(ctx, []string{"ManagedEntity"}, []string{"name", "parent"}, &contents,
+			types.PropertySpec{Type: "VirtualMachine", PathSet: []string{"parentVApp"}},
+			types.PropertySpec{Type: "VirtualApp", PathSet: []string{"parentFolder"}})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list VMs: %w", err)
+	}
+	return entries(contents), nil
+}
+
+func entries(contents []types.ObjectContent) []machine.Entry {
+	names, parents := map[string]string{}, map[string]string{}
+	var ids []string
+	for _, content := range contents {
+		id := content.Obj.Value
+		if _, seen := names[id]; !seen && content.Obj.Type == "VirtualMachine" {
+			ids, names[id] = append(ids, id), ""
+		}
+		for _, p := range content.PropSet {
+			switch value := p.Val.(type) {
+			case string:
+				names[id] = machine.Unescape(value)
+			case types.ManagedObjectReference:
+				if p.Name != "parent" || parents[id] == "" {
+					parents[id] = value.Value
+				}
+			}
+		}
+	}
+	list := make([]machine.Entry, len(ids))
+	for i, id := range ids {
+		list[i] = machine.Entry{ID: id, Name: names[id]}
+		for at := id; names[at] != ""; at = parents[at] {
+			list[i].Path = "/" + names[at] + list[i].Path
+		}
+	}
+	return list
+}
+
+// Describe reads a VM as it is now. Its Path is left empty.
+func (v *VCenter) Describe(ctx context.Context, id string) (machine.VM, error) {
+	raw, err := v.read(ctx, id, "name", "config", "runtime", "guest.toolsRunningStatus", "snapshot", "network")
+	if err != nil {
+		return machine.VM{}, err
+	}
+	var networks []types.ObjectContent
+	if len(raw.Network) > 0 {
+		err = v.call(ctx, func(client *vim25.Client) error {
+			for _, network := range raw.Network {
+				var found []types.ObjectContent
+				if err := property.DefaultCollector(client).RetrieveOne(ctx, network, []string{"name"}, &found); err != nil {
+					return err
+				}
+				networks = append(networks, found...)
+			}
+			return nil
+		})
+	}
+	if err != nil {
+		return machine.VM{}, fmt.Errorf("read the networks of %s: %w", id, err)
+	}
+	return describe(raw, networkNames(networks)), nil
+}
+
+func networkNames(contents []types.ObjectContent) map[string]string {
+	names := map[string]string{}
+	for _, content := range contents {
+		for _, p := range content.PropSet {
+			name, _ := p.Val.(string)
+			names[content.Obj.Value] = machine.Unescape(name)
+		}
+	}
+	return names
+}
+
+func (v *VCenter) read(ctx context.Context, id string, properties ...string) (raw mo.VirtualMachine, err error) {
+	err = v.call(ctx, func(client *vim25.Client) error {
+		return property.DefaultCollector(client).RetrieveOne(ctx, vmRef(id), properties, &raw)
+	})
+	if fault.Is(err, &types.ManagedObjectNotFound{}) {
+		return raw, api.Errorf(api.CodeVMNotFound, "VM %s is no longer in vCenter's inventory. If it was unregistered, it has a new id: import it under that.", id)
+	}
+	if err != nil {
+		return raw, fmt.Errorf("read %s: %w", id, err)
+	}
+	return raw, nil
+}
+
+func vmRef(id string) types.ManagedObjectReference {
+	return types.ManagedObjectReference{Type: "VirtualMachine", Value: id}
+}

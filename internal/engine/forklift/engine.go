@@ -1,0 +1,10 @@
+// Package forklift is an engine.
+package forklift
+
+import "github.com/vmferry/vmferry/api"
+
+// Engine implements engine.Engine.
+type Engine struct{}
+
+// Name is what inputs and records call the engine.
+func (Engine) Name() string { return api.EngineForklift }

@@ -1,0 +1,195 @@
+// Package assess gives each VM of an estate a verdict, a target name and its findings.
+package assess
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/vmferry/vmferry/internal/rules/machine"
+	"github.com/vmferry/vmferry/internal/rules/naming"
+	"github.com/vmferry/vmferry/internal/rules/readiness"
+)
+
+// Verdict says how a VM can be imported.
+type Verdict string
+
+// The verdicts.
+const (
+	Ready    Verdict = "ready"
+	ColdOnly Verdict = "cold-only"
+	Blocked  Verdict = "blocked"
+	Unknown  Verdict = "unknown"
+)
+
+// Assessment is the document that `vmferry assess -o json` prints.
+type Assessment struct {
+	Totals Totals `json:"totals"`
+	VMs    []VM   `json:"vms"`
+	// Notes say what was skipped, assumed or beyond the survey's sight.
+	Notes []string `json:"notes"`
+	// Checklist is what no survey of VMs can show, for a person to check.
+	Checklist []string `json:"checklist"`
+	// Others are the templates, and the VMs that the filter left out. They have no verdict.
+	Others []VM `json:"-"`
+}
+
+// Totals adds up the VMs, whatever their verdict.
+type Totals struct {
+	VMs        int   `json:"vms"`
+	CPUs       int   `json:"cpus"`
+	MemoryMiB  int64 `json:"memoryMiB"`
+	StorageMiB int64 `json:"storageMiB"`
+	// TransitMiB is the storage quota that copying them all at once would take.
+	TransitMiB int64 `json:"transitMiB"`
+	Ready      int   `json:"ready"`
+	ColdOnly   int   `json:"coldOnly"`
+	Blocked    int   `json:"blocked"`
+	Unknown    int   `json:"unknown"`
+	// Templates counts those that were left out.
+	Templates int `json:"templates"`
+}
+
+// VM is one VM's assessment. What the survey did not say is left out of its JSON.
+type VM struct {
+	Name       string              `json:"name"`
+	ID         string              `json:"id,omitempty"`
+	Verdict    Verdict             `json:"verdict"`
+	TargetName string              `json:"targetName"`
+	Findings   []readiness.Finding `json:"findings"`
+	Power      machine.Power       `json:"power,omitempty"`
+	CPUs       int                 `json:"cpus,omitempty"`
+	MemoryMiB  int64               `json:"memoryMiB,omitempty"`
+	StorageMiB int64               `json:"storageMiB,omitempty"`
+	TransitMiB int64               `json:"transitMiB,omitempty"`
+	OS         string              `json:"os,omitempty"`
+	VCenter    string              `json:"vcenter,omitempty"`
+	Datacenter string              `json:"datacenter,omitempty"`
+	Cluster    string              `json:"cluster,omitempty"`
+	Host       string              `json:"host,omitempty"`
+	Folder     string              `json:"folder,omitempty"`
+	Annotation string              `json:"annotation,omitempty"`
+	// Unknown lists what the export does not say.
+	Unknown []machine.Fact    `json:"unknown,omitempty"`
+	Source  *machine.Surveyed `json:"-"`
+}
+
+// Options says what to assess, and for which kind of import.
+type Options struct {
+	Filter Filter
+	// ForceStop is true if a guest without Tools may be powered off.
+	ForceStop bool
+}
+
+// Assess judges the VMs that pass the filter, and fails only if none does.
+// The result does not depend on the order of the estate's VMs.
+func Assess(estate machine.Estate, options Options) (Assessment, error) {
+	var a Assessment
+	keep, err := options.Filter.compile(estate.VMs)
+	if err != nil {
+		return a, err
+	}
+	all := named(estate.VMs)
+	a.VMs = all[:0]
+	for _, vm := range all {
+		switch kept := keep(vm.Source); {
+		case !kept:
+			a.Others = append(a.Others, vm)
+		case vm.Source.Template:
+			a.Others = append(a.Others, vm)
+			a.Totals.Templates++
+		default:
+			vm.Findings = append([]readiness.Finding{}, readiness.Survey(*vm.Source, options.ForceStop)...)
+			vm.Verdict = verdict(vm.Findings)
+			a.VMs = append(a.VMs, vm)
+			a.Totals.add(vm)
+		}
+	}
+	if a.Totals.VMs+a.Totals.Templates == 0 && len(estate.VMs) > 0 {
+		return a, errNoneMatchAll
+	}
+	a.Notes = append([]string{}, slices.Concat(estate.Notes, options.Filter.blindSpots(estate.VMs), gaps(a.VMs))...)
+	a.Checklist = checklist(a.VMs)
+	return a, nil
+}
+
+// named sorts the VMs and gives each the name that an import of it would choose.
+func named(estate []machine.Surveyed) []VM {
+	sources := make([]*machine.Surveyed, len(estate))
+	for i := range estate {
+		sources[i] = &estate[i]
+	}
+	slices.SortStableFunc(sources, func(a, b *machine.Surveyed) int {
+		if a.Name != b.Name {
+			return strings.Compare(a.Name, b.Name)
+		}
+		return cmp.Or(strings.Compare(a.VCenter, b.VCenter), strings.Compare(a.Path, b.Path), strings.Compare(a.ID, b.ID), strings.Compare(a.InstanceUUID, b.InstanceUUID))
+	})
+	entries, uses := make([]machine.Entry, len(sources)), make(map[string]int, len(sources))
+	for i, s := range sources {
+		// An export may have no ids, or the same id from two vCenters.
+		key := cmp.Or(s.ID, s.InstanceUUID, s.Path)
+		if uses[key]++; uses[key] > 1 {
+			key = fmt.Sprint(key, "\x00", uses[key])
+		}
+		entries[i] = machine.Entry{ID: key, Name: s.Name}
+	}
+	targets := naming.Targets(entries)
+	vms := make([]VM, len(sources))
+	for i, s := range sources {
+		vms[i] = VM{
+			Name: s.Name, ID: s.ID, TargetName: targets[entries[i].ID], Power: s.Power, CPUs: s.CPUs, MemoryMiB: s.MemoryMiB,
+			StorageMiB: mib(s.Bytes()), TransitMiB: mib(readiness.TransitBytes(s.Bytes())), OS: s.OS, Annotation: s.Annotation,
+			VCenter: s.VCenter, Datacenter: s.Datacenter, Cluster: s.Cluster, Host: s.Host, Folder: s.Folder, Unknown: s.Unknown, Source: s,
+		}
+	}
+	return vms
+}
+
+func mib(bytes int64) int64 { return (bytes + 1<<20 - 1) >> 20 }
+
+func verdict(findings []readiness.Finding) Verdict {
+	has := func(severity readiness.Severity) bool {
+		return slices.ContainsFunc(findings, func(f readiness.Finding) bool { return f.Severity == severity })
+	}
+	switch {
+	case has(readiness.Blocker):
+		return Blocked
+	case slices.ContainsFunc(findings, func(f readiness.Finding) bool { return f.Code == readiness.CodeDataMissing }):
+		return Unknown
+	case has(readiness.ColdOnly):
+		return ColdOnly
+	case has(readiness.Unknown):
+		return Unknown
+	}
+	return Ready
+}
+
+func (t *Totals) add(vm VM) {
+	t.VMs++
+	t.CPUs += vm.CPUs
+	t.MemoryMiB += vm.MemoryMiB
+	t.StorageMiB += vm.StorageMiB
+	t.TransitMiB += vm.TransitMiB
+	switch vm.Verdict {
+	case Ready:
+		t.Ready++
+	case ColdOnly:
+		t.ColdOnly++
+	case Blocked:
+		t.Blocked++
+	case Unknown:
+		t.Unknown++
+	}
+}
+
+// Codes lists the VM's findings, each code once.
+func (vm VM) Codes() (codes []string) {
+	for _, f := range vm.Findings {
+		if !slices.Contains(codes, string(f.Code)) {
+			codes = append(codes, string(f.Code))
+		}
+	}
+	return codes
+}

@@ -1,0 +1,110 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/adapter/cdi"
+	"github.com/vmferry/vmferry/internal/adapter/cozystack"
+	"github.com/vmferry/vmferry/internal/adapter/forklift"
+	"github.com/vmferry/vmferry/internal/rules/readiness"
+	"github.com/vmferry/vmferry/internal/view/text"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+var dataVolumes = k8sclient.Kind[k8sclient.Meta]{APIVersion: "cdi.kubevirt.io/v1beta1", Name: "DataVolume", Resource: "datavolumes"}
+
+// cluster is a cluster that answers.
+type cluster struct {
+	Doctor
+	kube      *k8sclient.Client
+	inventory forklift.Access
+	proxy     cdi.Access
+	user      string
+	// forForklift and forDirect are the status of a fault that stops only that engine.
+	forForklift, forDirect Status
+}
+
+func (c *cluster) checkCozystack(ctx context.Context, n *notes) {
+	platform := cozystack.Cluster{Kube: c.kube}
+	err := platform.CheckNamespace(ctx, c.Namespace)
+	if coded, ok := errors.AsType[*api.Error](err); ok && coded.Code == api.CodeNamespaceNotFound {
+		n.add("control-namespace", Failure, "There is no namespace %s. Install the chart there, or give the right one with --control-namespace.", c.Namespace)
+		return
+	}
+	if n.fault("cozystack", Failure, err, "") {
+		return
+	}
+	catalog, err := platform.Catalog(ctx, api.ImportInput{})
+	switch {
+	case n.fault("cozystack", Failure, err, "Check that Cozystack's KubeVirt packages are installed."):
+	case len(catalog.Profiles) == 0:
+		n.add("cozystack", Failure, "The cluster has no VirtualMachineClusterPreference, and each VM needs one as its profile. Install Cozystack's kubevirt-instancetypes package.")
+	case !catalog.FirmwareField:
+		n.add("cozystack", Warning, "VMInstances have no firmware field, so an EFI VM is refused unless a profile has its very firmware. Upgrade Cozystack.")
+	default:
+		n.add("cozystack", OK, "VMInstances take a firmware, and there are %s.", text.Count(len(catalog.Profiles), "profile"))
+	}
+}
+
+func (c *cluster) checkStorage(ctx context.Context, n *notes) {
+	classes, err := cozystack.Cluster{Kube: c.kube}.Classes(ctx)
+	if n.fault("storage", Failure, err, "") {
+		return
+	}
+	var usable []string
+	for _, class := range classes {
+		if !class.BindsLate {
+			usable = append(usable, class.Name)
+		}
+	}
+	slices.Sort(usable)
+	picked, err := readiness.PickClass(classes, "")
+	switch {
+	case len(classes) == 0:
+		n.add("storage", Failure, "The cluster has no storage class. Add one with volumeBindingMode Immediate.")
+	case usable == nil:
+		n.add("storage", c.forForklift, "Every storage class binds WaitForFirstConsumer, where a copy by Forklift would hang. Add one with volumeBindingMode Immediate.")
+	case n.fault("storage", Warning, err, ""):
+	default:
+		n.add("storage", OK, "The default is %s. These bind at once: %s.", picked, strings.Join(usable, ", "))
+	}
+}
+
+func (c *cluster) checkCDI(ctx context.Context, n *notes) {
+	served, err := dataVolumes.In(c.kube, c.Namespace).Served(ctx)
+	if n.fault("cdi", Failure, err, "") {
+		return
+	}
+	if !served {
+		n.add("cdi", Failure, "The cluster does not serve DataVolumes (%s), which every disk needs. Install Cozystack's kubevirt-cdi package.", dataVolumes.APIVersion)
+		return
+	}
+	n.add("cdi", OK, "DataVolumes are served.")
+	proxy, err := c.proxy.Find(ctx, c.kube)
+	if err == nil {
+		// CDI stores no token, and gives one for a claim that does not exist.
+		err = proxy.Check(ctx, c.Namespace, "vmferry-doctor")
+	}
+	if !n.fault("upload-proxy", c.forDirect, err, "The direct engine and uploads need it. Check that CDI runs, and --cdi-namespace or --upload-proxy-url.") {
+		n.add("upload-proxy", OK, "It answers with a trusted certificate, and tokens are issued.")
+	}
+}
+
+func (c *cluster) checkForklift(ctx context.Context, n *notes) {
+	client := forklift.Client{Kube: c.kube, Namespace: c.Namespace}
+	if n.fault("forklift", c.forForklift, client.CheckInstalled(ctx), "") {
+		return
+	}
+	if !n.fault("forklift", c.forForklift, client.CheckFields(ctx), "") {
+		n.add("forklift", OK, "Its Plans take all that vmferry sets.")
+	}
+	if !c.InPod && c.inventory.URL == "" {
+		n.add("inventory", Skipped, "Its Service can be reached only inside the cluster. Run this in the worker's pod, or give --inventory-url.")
+	} else if !n.fault("inventory", c.forForklift, client.CheckInventory(ctx, c.inventory), "") {
+		n.add("inventory", OK, "It answers with a trusted certificate.")
+	}
+}

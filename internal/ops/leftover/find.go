@@ -1,0 +1,208 @@
+package leftover
+
+import (
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/adapter/cozystack"
+	"github.com/vmferry/vmferry/internal/adapter/forklift"
+	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+// listing is all that carries vmferry's labels, or may have come of an import.
+type listing struct {
+	attempts, reservations, parts []k8sclient.Labelled
+	slots                         []record.Slots
+	volumes                       []cozystack.Retained
+	providers                     []forklift.SharedProvider
+}
+
+func (c Collector) list(ctx context.Context, f *Findings) (l listing, err error) {
+	if l.attempts, err = c.forklift().Attempts(ctx); err != nil {
+		return l, err
+	}
+	if l.reservations, err = c.records().Reservations(ctx); err != nil {
+		return l, err
+	}
+	if l.parts, err = c.cluster().Parts(ctx); err != nil {
+		return l, err
+	}
+	if l.volumes, err = c.cluster().Retained(ctx); err != nil {
+		return l, err
+	}
+	if l.providers, err = c.forklift().SharedProviders(ctx); err != nil {
+		return l, err
+	}
+	var unreadable []error
+	l.slots, unreadable, err = c.records().AllSlots(ctx)
+	for _, fault := range unreadable {
+		f.Notes = append(f.Notes, fault.Error())
+	}
+	return l, err
+}
+
+// Find changes nothing.
+func (c Collector) Find(ctx context.Context) (*Findings, error) {
+	f := &Findings{Items: []*Item{}, Recover: []string{}}
+	l, err := c.list(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	all, err := c.owners(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	going := map[k8sclient.Owner]bool{}
+	for _, kind := range []struct {
+		objects []k8sclient.Labelled
+		judge   func(k8sclient.Owner, owner, []k8sclient.Labelled) error
+	}{
+		{l.attempts, func(key k8sclient.Owner, o owner, objects []k8sclient.Labelled) (err error) {
+			going[key], err = c.judgeAttempts(ctx, f, key, o, objects)
+			return err
+		}},
+		{l.reservations, func(key k8sclient.Owner, o owner, objects []k8sclient.Labelled) error {
+			return c.judgeReservations(ctx, f, key, o, objects)
+		}},
+		{l.parts, func(key k8sclient.Owner, o owner, objects []k8sclient.Labelled) error {
+			return c.judgeTarget(ctx, f, key, o, objects)
+		}},
+	} {
+		grouped := map[k8sclient.Owner][]k8sclient.Labelled{}
+		for _, object := range kind.objects {
+			grouped[object.Owner] = append(grouped[object.Owner], object)
+		}
+		for _, key := range slices.Sorted(maps.Keys(grouped)) {
+			if o := all.of(key); key != "" && f.isFree(o, grouped[key]...) {
+				if err := kind.judge(key, o, grouped[key]); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	for _, slots := range l.slots {
+		c.judgeSlots(f, all.of(k8sclient.Owner(slots.Import)), slots)
+	}
+	for _, volume := range l.volumes {
+		c.judgeVolume(f, all, volume)
+	}
+	return f, c.judgeProviders(ctx, f, all, l.providers, going)
+}
+
+// isFree reports whether no import needs the objects any more. It lists those that wait for recover.
+func (f *Findings) isFree(o owner, objects ...k8sclient.Labelled) bool {
+	if o.standing == terminated {
+		f.add(objects, o.ID, Keep, o.leftForRecover())
+	}
+	return o.standing == ended || o.standing == unknown
+}
+
+func (c Collector) judgeAttempts(ctx context.Context, f *Findings, key k8sclient.Owner, o owner, objects []k8sclient.Labelled) (going bool, err error) {
+	if o.standing == unknown {
+		if whole, err := c.forklift().HoldsWholeCopy(ctx, key); whole || err != nil {
+			f.add(objects, "", Keep, "it has made a whole copy, and no record says that the source still exists")
+			return false, err
+		}
+	}
+	f.remove(objects, o.ID, o.reason(), func(ctx context.Context) (string, error) { return c.forklift().Abandon(ctx, key) })
+	return true, nil
+}
+
+// judgeReservations names an import that has lost its record, since its reservation is the last thing that does.
+func (c Collector) judgeReservations(ctx context.Context, f *Findings, key k8sclient.Owner, o owner, objects []k8sclient.Labelled) (err error) {
+	if o.standing == unknown {
+		if o.ID, err = c.records().Reserver(ctx, objects[0].Name); o.ID != "" {
+			f.Notes = append(f.Notes, "Import "+o.ID+" has no record and no workflow, and ITS SOURCE MAY BE OFF. Look in vCenter.")
+		}
+	}
+	f.remove(objects, o.ID, o.reason(), func(ctx context.Context) (string, error) {
+		return "", c.records().Release(ctx, &record.Record{Key: string(key)})
+	})
+	return err
+}
+
+// judgeTarget removes only what a step that was cut short made after its import had been undone.
+func (c Collector) judgeTarget(ctx context.Context, f *Findings, key k8sclient.Owner, o owner, objects []k8sclient.Labelled) error {
+	// A VMDisk stands for its DataVolume and its claim.
+	apps := slices.DeleteFunc(slices.Clone(objects), func(object k8sclient.Labelled) bool { return object.Kind != "VMInstance" && object.Kind != "VMDisk" })
+	switch {
+	case o.standing == unknown && len(apps) > 0:
+		f.add(apps, "", Keep, "it is an output, and has no record in this control namespace")
+	case o.standing == unknown:
+		f.add(objects, "", Keep, "it may hold the only copy of a disk, and has no record in this control namespace")
+	case o.Outcome == api.PhaseRolledBack:
+		f.add(apps, o.ID, Keep, "it was rolled back, and alone holds what was written since the cutover")
+	case o.Committed:
+	case o.Upload && len(o.Checksums) > 0:
+		f.add(objects, o.ID, Keep, "it may hold the only copy of an uploaded disk")
+	case slices.ContainsFunc(objects, func(object k8sclient.Labelled) bool { return object.Namespace != o.Target.Namespace }):
+		f.add(objects, o.ID, Keep, "someone has copied part of it to another namespace")
+	default:
+		target := cozystack.Target{Kube: c.Kube, Target: o.Target, Owner: key}
+		user, err := target.User(ctx)
+		if user != "" || err != nil {
+			f.add(objects, o.ID, Keep, user+" uses it")
+			return err
+		}
+		f.remove(objects, o.ID, o.reason()+" before its commit", func(ctx context.Context) (string, error) { return deleteTarget(ctx, target, o.Engine) })
+	}
+	return nil
+}
+
+func deleteTarget(ctx context.Context, target cozystack.Target, engine string) (string, error) {
+	if user, err := target.User(ctx); err != nil {
+		return "", err
+	} else if user != "" {
+		return "", inUse(user + " uses it")
+	}
+	if engine == api.EngineDirect {
+		return target.DeleteUploaded(ctx)
+	}
+	return target.Delete(ctx)
+}
+
+func (c Collector) judgeSlots(f *Findings, o owner, slots record.Slots) {
+	object := k8sclient.Labelled{Kind: "Slots", Namespace: c.Namespace, Name: slots.Holder.WorkflowID}
+	if !f.isFree(o, object) {
+		return
+	}
+	f.remove([]k8sclient.Labelled{object}, o.ID, o.reason(), func(ctx context.Context) (string, error) {
+		_, err := c.records().SwapLedger(ctx, slots.VCenterUUID, func(l *record.Ledger) {
+			l.Drop(func(claim *record.SlotRequest) bool { return claim.Import == slots.Import })
+		})
+		return "", err
+	})
+}
+
+// copyClaim matches forklift.ClaimPrefix.
+var copyClaim = regexp.MustCompile(`^vmferry-([0-9a-f]{10})-`)
+
+// judgeVolume knows a volume by a record's list, or by the name of its last claim: volumes have no labels of ours.
+func (c Collector) judgeVolume(f *Findings, all owners, volume cozystack.Retained) {
+	var o owner
+	handedOff := false
+	for _, known := range all.known {
+		if slices.ContainsFunc(known.Volumes, func(v record.Volume) bool { return volume.Served(cozystack.Volume(v)) }) {
+			o, handedOff = known, true
+		}
+	}
+	if key := copyClaim.FindStringSubmatch(volume.Claim); !handedOff && key == nil {
+		return
+	} else if !handedOff {
+		o = all.of(k8sclient.Owner(key[1]))
+	}
+	objects := []k8sclient.Labelled{{Kind: k8sclient.Volumes.Name, Name: volume.Name}}
+	switch {
+	case !f.isFree(o, objects...):
+	case o.standing == unknown || volume.Namespace != o.Target.Namespace:
+		f.add(objects, o.ID, Keep, "it may hold the only copy of a disk, and no record has it")
+	case handedOff && (o.Committed || o.Upload):
+		f.add(objects, o.ID, Keep, "its VMDisk has been deleted, so it may hold the only copy of that data")
+	default:
+		f.remove(objects, o.ID, o.reason()+", and this copy was never used", func(ctx context.Context) (string, error) { return "", c.cluster().DeleteRetained(ctx, volume) })
+	}
+}

@@ -1,0 +1,129 @@
+// Package hardware decides what a source VM's VMInstance looks like.
+// Records store Spec, so its JSON names are part of the record format.
+package hardware
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/rules/machine"
+)
+
+// Catalog is what a cluster offers a VMInstance in one namespace.
+type Catalog struct {
+	// FirmwareField is false on a Cozystack release that takes firmware from the profile only.
+	FirmwareField bool
+	Profiles      []Profile
+	InstanceTypes []InstanceType
+	Networks      []string
+}
+
+// InstanceType is a VirtualMachineClusterInstancetype.
+type InstanceType struct {
+	Name      string
+	CPUs      int
+	MemoryMiB int64
+}
+
+// Spec is the VMInstance's hardware. With an InstanceType, Sockets and
+// MemoryMiB are that type's.
+type Spec struct {
+	InstanceType string           `json:"instanceType,omitempty"`
+	Sockets      int              `json:"sockets"`
+	Cores        int              `json:"coresPerSocket"`
+	MemoryMiB    int64            `json:"memoryMiB"`
+	Profile      string           `json:"profile,omitempty"`
+	Firmware     machine.Firmware `json:"firmware"`
+	// FirmwareField is false when Profile is what gives the firmware.
+	FirmwareField bool     `json:"firmwareField,omitempty"`
+	DiskBus       string   `json:"diskBus"`
+	Networks      []string `json:"networks,omitempty"`
+}
+
+// Design is a Spec and how it differs from the source.
+type Design struct {
+	Spec           Spec
+	NotCarriedOver []string
+	Warnings       []string
+}
+
+// Choose designs the target of vm, or says why this cluster cannot hold it.
+func Choose(vm machine.VM, in api.ImportInput, catalog Catalog) (Design, error) {
+	d := Design{Spec: Spec{
+		MemoryMiB: vm.MemoryMiB, Firmware: vm.Firmware, FirmwareField: catalog.FirmwareField,
+		// A raw copy installs no drivers, and every guest has one for SATA.
+		DiskBus: cmp.Or(in.DiskBus, "sata"),
+	}}
+	d.Spec.Sockets, d.Spec.Cores = vm.Topology()
+	if err := d.applyInstanceType(in.InstanceType, catalog); err != nil {
+		return Design{}, err
+	}
+	if err := d.chooseProfile(vm, in.InstanceProfile, catalog); err != nil {
+		return Design{}, err
+	}
+	if err := d.mapNetworks(vm, in, catalog); err != nil {
+		return Design{}, err
+	}
+	if vm.TPM {
+		d.NotCarriedOver = append(d.NotCarriedOver, "TPM contents: suspend BitLocker, or have the recovery keys at hand")
+	}
+	if vm.Snapshots > 0 && !in.Warm {
+		d.NotCarriedOver = append(d.NotCarriedOver, "Snapshots: only the disks' current state is copied")
+	}
+	d.NotCarriedOver = append(d.NotCarriedOver, vm.Removable...)
+	return d, nil
+}
+
+func (d *Design) applyInstanceType(name string, catalog Catalog) error {
+	if name == "" {
+		return nil
+	}
+	for _, t := range catalog.InstanceTypes {
+		if t.Name == name {
+			d.Spec.InstanceType, d.Spec.Sockets, d.Spec.Cores, d.Spec.MemoryMiB = name, t.CPUs, 1, t.MemoryMiB
+			return nil
+		}
+	}
+	return api.Errorf(api.CodeInstanceTypeNotFound,
+		"The cluster has no instance type %q. List them with `kubectl get virtualmachineclusterinstancetypes`, or leave it out to keep the source's CPU and memory.", name)
+}
+
+// mapNetworks attaches networks in the order of the source's adapters.
+// Cozystack names an interface after its network, so each is attached once.
+func (d *Design) mapNetworks(vm machine.VM, in api.ImportInput, catalog Catalog) error {
+	var macs, sourceNetworks []string
+	used := map[string]bool{}
+	for _, nic := range vm.NICs {
+		if sourceNetworks = append(sourceNetworks, fmt.Sprintf("%q", nic.Network)); nic.MAC != "" {
+			macs = append(macs, nic.MAC)
+		}
+		used[nic.Network], used[nic.NetworkID] = true, true
+		switch to := cmp.Or(in.Networks[nic.NetworkID], in.Networks[nic.Network]); {
+		case to == "":
+			d.NotCarriedOver = append(d.NotCarriedOver, fmt.Sprintf("Network %q: it is not mapped, and the target always has the pod network", nic.Network))
+		case to == "default":
+			return api.Errorf(api.CodeNetworkNotFound, "Cozystack keeps the interface name \"default\" for the pod network, which the target always has. Leave %q unmapped.", nic.Network)
+		case !slices.Contains(catalog.Networks, to):
+			return api.Errorf(api.CodeNetworkNotFound, "Namespace %s has no network %q. It has: %s.", in.Namespace, to, orNone(catalog.Networks))
+		case slices.Contains(d.Spec.Networks, to):
+			d.NotCarriedOver = append(d.NotCarriedOver, fmt.Sprintf("A second adapter on network %q: a VMInstance joins a network once", to))
+		default:
+			d.Spec.Networks = append(d.Spec.Networks, to)
+		}
+	}
+	for _, from := range slices.Sorted(maps.Keys(in.Networks)) {
+		if !used[from] {
+			return api.Errorf(api.CodeNetworkNotFound, "The VM has no adapter on network %q. Its networks are: %s.", from, orNone(sourceNetworks))
+		}
+	}
+	if macs != nil {
+		d.NotCarriedOver = append(d.NotCarriedOver, "MAC addresses ("+strings.Join(macs, ", ")+") and any static IP addresses tied to them")
+	}
+	return nil
+}
+
+func orNone(names []string) string { return cmp.Or(strings.Join(names, ", "), "none") }

@@ -1,0 +1,153 @@
+// Package machine describes a source VM in the terms that an import needs.
+// Records store these types, so their JSON names are part of the record format.
+package machine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Power is a VM's power state.
+type Power string
+
+// The power states, as vSphere spells them.
+const (
+	PoweredOn  Power = "poweredOn"
+	PoweredOff Power = "poweredOff"
+	Suspended  Power = "suspended"
+)
+
+// Entry is a VM as it is listed in the inventory.
+type Entry struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	Path string `json:"path"`
+}
+
+// VM is a source VM.
+type VM struct {
+	Entry
+	// InstanceUUID tells this VM from a later one that is given the same id.
+	InstanceUUID string `json:"instanceUUID"`
+	Host         string `json:"host,omitempty"`
+	GuestID      string `json:"guestId,omitempty"`
+	Power        Power  `json:"power"`
+	// Connection is vCenter's view of the VM: connected, orphaned and so on.
+	Connection   string   `json:"connection"`
+	Template     bool     `json:"template,omitempty"`
+	ToolsRunning bool     `json:"toolsRunning,omitempty"`
+	CPUs         int      `json:"cpus"`
+	Cores        int      `json:"coresPerSocket"`
+	MemoryMiB    int64    `json:"memoryMiB"`
+	Firmware     Firmware `json:"firmware"`
+	TPM          bool     `json:"tpm,omitempty"`
+	// Disks has the boot disk first, then the others in the source's order.
+	Disks              []Disk `json:"disks"`
+	NICs               []NIC  `json:"nics,omitempty"`
+	ChangeTracking     bool   `json:"changeTracking,omitempty"`
+	Snapshots          int    `json:"snapshots,omitempty"`
+	NeedsConsolidation bool   `json:"needsConsolidation,omitempty"`
+	FaultTolerance     bool   `json:"faultTolerance,omitempty"`
+	// PrecopySnapshots holds the ids of those Snapshots that Forklift made.
+	PrecopySnapshots []string `json:"precopySnapshots,omitempty"`
+	// Passthrough and Removable hold the labels of devices that cannot be copied.
+	Passthrough []string `json:"passthrough,omitempty"`
+	Removable   []string `json:"removable,omitempty"`
+}
+
+// Firmware is how a VM boots. The zero value is BIOS.
+type Firmware struct {
+	EFI        bool `json:"efi,omitempty"`
+	SecureBoot bool `json:"secureBoot,omitempty"`
+}
+
+func (f Firmware) String() string {
+	switch {
+	case !f.EFI:
+		return "BIOS"
+	case f.SecureBoot:
+		return "EFI with Secure Boot"
+	default:
+		return "EFI without Secure Boot"
+	}
+}
+
+// Disk is a virtual disk.
+type Disk struct {
+	Key       int32  `json:"key"`
+	Label     string `json:"label"`
+	File      string `json:"file"`
+	Datastore string `json:"datastore"`
+	Bytes     int64  `json:"bytes"`
+	// Bus is scsi, sata, ide or nvme. Controller is its number on that bus.
+	Bus         string `json:"bus"`
+	Controller  int32  `json:"controller"`
+	Unit        int32  `json:"unit"`
+	Independent bool   `json:"independent,omitempty"`
+	RDM         bool   `json:"rdm,omitempty"`
+	Shared      bool   `json:"shared,omitempty"`
+	Encrypted   bool   `json:"encrypted,omitempty"`
+}
+
+// NIC is a network adapter.
+type NIC struct {
+	MAC       string `json:"mac"`
+	Network   string `json:"network"`
+	NetworkID string `json:"networkId"`
+}
+
+// Topology returns the VM's sockets and cores per socket.
+func (vm VM) Topology() (sockets, cores int) {
+	if vm.Cores < 1 || vm.CPUs%vm.Cores != 0 {
+		return vm.CPUs, 1
+	}
+	return vm.CPUs / vm.Cores, vm.Cores
+}
+
+// Bytes is the size of all disks.
+func (vm VM) Bytes() (total int64) {
+	for _, disk := range vm.Disks {
+		total += disk.Bytes
+	}
+	return total
+}
+
+// SameDisks reports whether a copy of a's disks is a whole copy of b's.
+// Files are left out, because snapshots and storage moves rename them.
+func SameDisks(a, b VM) bool {
+	return slices.EqualFunc(a.Disks, b.Disks, func(x, y Disk) bool { return x.Key == y.Key && x.Bytes == y.Bytes })
+}
+
+// CopyKey is equal for two states of a VM when a transfer prepared for one
+// serves the other: the same disks on the same datastores, and the same networks.
+func (vm VM) CopyKey() string {
+	var parts []string
+	for _, disk := range vm.Disks {
+		parts = append(parts, fmt.Sprintf("%d:%d:%s", disk.Key, disk.Bytes, disk.Datastore))
+	}
+	for _, nic := range vm.NICs {
+		parts = append(parts, nic.NetworkID)
+	}
+	slices.Sort(parts)
+	return strings.Join(parts, " ")
+}
+
+// busOrder is the order in which libvirt, and so virt-v2v, lists a VMware VM's disks.
+var busOrder = []string{"scsi", "sata", "ide", "nvme"}
+
+// OrderDisks sorts disks by bus, controller and unit, then moves the boot disk
+// to the front. isBoot marks the disk that the VM's settings name, if they name one.
+func OrderDisks(disks []Disk, isBoot func(Disk) bool) {
+	slices.SortFunc(disks, func(a, b Disk) int {
+		return cmp.Or(
+			cmp.Compare(slices.Index(busOrder, a.Bus), slices.Index(busOrder, b.Bus)),
+			cmp.Compare(a.Controller, b.Controller), cmp.Compare(a.Unit, b.Unit), cmp.Compare(a.Key, b.Key))
+	})
+	if at := slices.IndexFunc(disks, isBoot); at > 0 {
+		boot := disks[at]
+		copy(disks[1:at+1], disks[:at])
+		disks[0] = boot
+	}
+}

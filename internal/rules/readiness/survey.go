@@ -1,0 +1,150 @@
+package readiness
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/rules/machine"
+)
+
+// Survey gives all findings about a surveyed VM, the gravest first: those of
+// CheckVM for a cold and a warm import, what could not be checked, and advice.
+func Survey(s machine.Surveyed, forceStop bool) []Finding {
+	if s.Placeholder {
+		return []Finding{{api.CodeVMNotImportable, Blocker, "This is a Site Recovery Manager placeholder, which has no disks.", "Import the VM from its protected site."}}
+	}
+	vm := harmlessWhereUnknown(s)
+	found := CheckVM(vm, Mode{ForceStop: forceStop}).Details
+	for _, f := range CheckVM(vm, Mode{Warm: true}).Details {
+		refusedCold := slices.ContainsFunc(found, func(cold Finding) bool { return cold.Code == f.Code && cold.Severity == Blocker })
+		if f.Severity == Blocker && !refusedCold {
+			f.Severity = ColdOnly
+			found = append(found, f)
+		}
+	}
+	found = slices.Concat(found, unchecked(s), losses(s), guestAdvice(s), headroom(s))
+	slices.SortStableFunc(found, func(a, b Finding) int {
+		return slices.Index(Severities, a.Severity) - slices.Index(Severities, b.Severity)
+	})
+	return found
+}
+
+// harmlessWhereUnknown keeps the rules from firing on what the survey did not say. unchecked reports those gaps.
+func harmlessWhereUnknown(s machine.Surveyed) machine.VM {
+	vm := s.VM
+	vm.Connection = cmp.Or(vm.Connection, "connected")
+	vm.ToolsRunning = vm.ToolsRunning || !s.Knows(machine.FactTools)
+	vm.ChangeTracking = vm.ChangeTracking || !s.Knows(machine.FactChangeTracking)
+	if s.Knows(machine.FactDevices) {
+		return vm
+	}
+	vm.Disks = slices.Clone(vm.Disks)
+	if len(vm.Disks) == 0 && !s.Knows(machine.FactDiskSizes) {
+		vm.Disks = []machine.Disk{{}}
+	}
+	for i := range vm.Disks {
+		// People blank out paths before they share an export.
+		vm.Disks[i].Datastore = cmp.Or(vm.Disks[i].Datastore, "unknown")
+		if !s.Knows(machine.FactDiskSizes) {
+			vm.Disks[i].Bytes = 1
+		}
+	}
+	return vm
+}
+
+func unchecked(s machine.Surveyed) (found []Finding) {
+	var cold, warm []string
+	for _, fact := range s.Unknown {
+		switch {
+		case fact == machine.FactDevices, fact == machine.FactTools && s.Power == machine.PoweredOff:
+		case fact == machine.FactChangeTracking, fact == machine.FactSnapshots:
+			warm = append(warm, string(fact))
+		default:
+			cold = append(cold, string(fact))
+		}
+	}
+	if cold != nil {
+		found = append(found, Finding{CodeDataMissing, Unknown, "The export does not give this VM's " + strings.Join(cold, ", ") + ".",
+			"Export all of RVTools' sheets and columns, or assess the live vCenter."})
+	}
+	if warm != nil {
+		found = append(found, Finding{CodeWarmUnknown, Unknown, "A warm import depends on " + strings.Join(warm, " and ") + ", which the export does not give.",
+			"Assess the live vCenter, or import cold."})
+	}
+	return found
+}
+
+var appliance = regexp.MustCompile(`^vCLS[- ]|VMware vCenter Server|vSphere Cluster Service`)
+
+func losses(s machine.Surveyed) (found []Finding) {
+	const keys = "Suspend BitLocker or whatever else is sealed to the TPM, and have the recovery keys at hand."
+	switch {
+	case s.TPM:
+		found = append(found, Finding{CodeTPMContentsLost, Acknowledge, "The VM has a virtual TPM, whose contents are lost.", keys})
+	case s.Knows(machine.FactDevices) || !s.Windows():
+	case strings.Contains(s.OS, "Windows 11"):
+		found = append(found, Finding{CodeTPMContentsLost, Acknowledge, "Windows 11 requires a TPM, and a virtual TPM's contents are lost.", keys})
+	case s.Firmware.EFI:
+		found = append(found, Finding{CodeTPMUnknown, Warning, "This Windows guest boots with EFI, so it may have a virtual TPM, which no export shows.",
+			"Assess the live vCenter, or look for BitLocker in the guest."})
+	}
+	if appliance.MatchString(s.Name) || appliance.MatchString(s.Annotation) {
+		found = append(found, Finding{CodeVSphereAppliance, Acknowledge, "By its name or notes, this VM is part of vSphere itself.",
+			"Leave it behind: with vCenter shut down, no import can go on or go back."})
+	}
+	if s.Firmware.SecureBoot {
+		found = append(found, Finding{CodeSecureBoot, Warning, "Secure Boot stays on, but EFI variables are not carried over.",
+			"If the guest has keys of its own enrolled, enrol them again on the target."})
+	}
+	for _, device := range s.Removable {
+		found = append(found, Finding{CodeRemovableMedia, Warning, device + " is not carried over.", "Detach it, and check that the guest boots without it."})
+	}
+	if s.SRIOV {
+		found = append(found, Finding{CodeSRIOVAdapter, Warning, "An SR-IOV adapter becomes an ordinary virtual one.", "Check that the guest's traffic can do without it."})
+	}
+	return found
+}
+
+var domainController = regexp.MustCompile(`(?i)(^|[^a-z])(ad|ro|p)?dc[-_ ]?\d*$|domain controller`)
+
+func guestAdvice(s machine.Surveyed) (found []Finding) {
+	if s.Windows() && (domainController.MatchString(s.Name) || strings.Contains(strings.ToLower(s.Annotation), "domain controller")) {
+		found = append(found, Finding{CodeDomainController, Warning, "By its name or notes, this is a domain controller. Going back after it has replicated can damage the directory.",
+			"Prefer promoting a new one on the target. Otherwise move one at a time, and do not roll back."})
+	}
+	if s.Windows() && len(s.Disks) > 1 {
+		found = append(found, Finding{CodeWindowsDataDisks, Warning, "Windows may leave its data disks offline when they appear on a new controller.",
+			"Before the cutover, run Set-StorageSetting -NewDiskPolicy OnlineAll in the guest."})
+	}
+	if len(s.NICs) > 1 {
+		found = append(found, Finding{CodeSeveralNetworks, Warning, fmt.Sprintf("The VM has %d network adapters, and the target gets only the pod network and those that are mapped.", len(s.NICs)),
+			"Map each network that the guest needs with --network (networks)."})
+	}
+	return found
+}
+
+// headroomPercent is the room that a warm copy's snapshots are given to grow, against the disks' size.
+const headroomPercent = 10
+
+func headroom(s machine.Surveyed) (found []Finding) {
+	if s.Power == machine.PoweredOff || len(s.FreeBytes) == 0 {
+		return nil
+	}
+	held := map[string]int64{}
+	for _, disk := range s.Disks {
+		held[disk.Datastore] += disk.Bytes
+	}
+	for _, datastore := range slices.Sorted(maps.Keys(held)) {
+		if free, known := s.FreeBytes[datastore]; known && free < held[datastore]*headroomPercent/100 {
+			found = append(found, Finding{CodeDatastoreNearlyFull, Warning,
+				fmt.Sprintf("Datastore %q has %s free, under %d%% of this VM's disks there. A warm copy's snapshots could fill it and stop its VMs.", datastore, size(free), headroomPercent),
+				"Free space on it, or import cold."})
+		}
+	}
+	return found
+}

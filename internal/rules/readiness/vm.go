@@ -1,0 +1,145 @@
+// Package readiness holds the rules that decide whether a VM can be imported.
+package readiness
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/rules/machine"
+)
+
+// Findings are what the rules found. Each message says how to fix it.
+type Findings struct {
+	Blockers []*api.Error
+	Warnings []string
+	// Details has CheckVM's blockers and warnings again, each in its parts.
+	Details []Finding
+}
+
+func (f *Findings) add(severity Severity, code api.Code, problem, fix string) {
+	f.Details = append(f.Details, Finding{Code: code, Severity: severity, Message: problem, Fix: fix})
+	if severity == Blocker {
+		f.block(code, "%s %s", problem, fix)
+	} else {
+		f.Warnings = append(f.Warnings, problem+" "+fix)
+	}
+}
+
+func (f *Findings) block(code api.Code, format string, args ...any) {
+	f.Blockers = append(f.Blockers, api.Errorf(code, format, args...))
+}
+
+// Err reports every blocker at once, under the first one's code.
+func (f *Findings) Err() error {
+	if len(f.Blockers) == 0 {
+		return nil
+	}
+	var messages []string
+	for _, blocker := range f.Blockers {
+		messages = append(messages, blocker.Message)
+	}
+	return &api.Error{Code: f.Blockers[0].Code, Message: strings.Join(messages, " ")}
+}
+
+// Mode is how the VM would be imported.
+type Mode struct {
+	Warm, ForceStop bool
+	// OwnSnapshots is how many of the VM's snapshots a warm copy under way may account for.
+	OwnSnapshots int
+}
+
+// CheckVM applies the rules about the source VM.
+func CheckVM(vm machine.VM, mode Mode) Findings {
+	var f Findings
+	switch {
+	case vm.Connection != "connected":
+		f.add(Blocker, api.CodeVMNotImportable, fmt.Sprintf("vCenter reports the VM as %s.", vm.Connection), "Reconnect its host or datastore.")
+		return f
+	case vm.Template:
+		f.add(Blocker, api.CodeVMNotImportable, "This is a template.", "Convert it to a VM first.")
+	case vm.Power == machine.Suspended:
+		f.add(Blocker, api.CodeVMNotImportable, "The VM is suspended, and its memory cannot be copied.", "Resume it or shut it down.")
+	case vm.FaultTolerance:
+		f.add(Blocker, api.CodeVMNotImportable, "The VM has Fault Tolerance on.", "Turn it off.")
+	case len(vm.Disks) == 0:
+		f.add(Blocker, api.CodeVMNotImportable, "The VM has no disks, so there is nothing to import.", "Leave it behind, or attach its disks.")
+	}
+	for _, disk := range vm.Disks {
+		if problem, fix := diskProblem(disk); problem != "" {
+			f.add(Blocker, api.CodeDiskUnsupported, fmt.Sprintf("Disk %s %s.", diskName(disk), problem), fix)
+		}
+	}
+	for _, device := range vm.Passthrough {
+		f.add(Blocker, api.CodeDeviceUnsupported, fmt.Sprintf("Device %q is passed through from the host and cannot move.", device), "Remove it from the VM.")
+	}
+	f.checkTools(vm, mode)
+	if mode.Warm {
+		f.checkWarm(vm, mode)
+	}
+	if vm.NeedsConsolidation {
+		f.add(Warning, CodeConsolidationNeeded, "The VM's disks need consolidation, which slows the copy.", "Consolidate them in vCenter.")
+	}
+	if mixedBuses(vm.Disks) {
+		f.add(Warning, CodeBootDiskUncertain, fmt.Sprintf("The disks are on several kinds of controller, and the target boots from %q.", vm.Disks[0].Label),
+			"If that is wrong, set the boot order in vSphere.")
+	}
+	return f
+}
+
+func diskName(disk machine.Disk) string {
+	if disk.File == "" {
+		return fmt.Sprintf("%q", disk.Label)
+	}
+	return fmt.Sprintf("%q (%s)", disk.Label, disk.File)
+}
+
+func diskProblem(disk machine.Disk) (problem, fix string) {
+	switch {
+	case disk.RDM:
+		return "is a raw device mapping (RDM), which VDDK cannot read", "Convert it to a virtual disk with Storage vMotion, or detach it."
+	case disk.Shared:
+		return "is shared (multi-writer or SCSI bus sharing), so another VM could change it during the copy", "Turn sharing off, or detach it."
+	case disk.Independent:
+		return "is independent, which VDDK cannot read", "Set its mode to Dependent."
+	case disk.Encrypted:
+		return "is encrypted by vSphere", "Decrypt it by changing its storage policy."
+	case disk.Datastore == "":
+		return "has no datastore", "Reconnect the datastore, or detach the disk."
+	case disk.Bytes <= 0:
+		return "has no size, which means that its file is missing or damaged", "Repair or detach it."
+	}
+	return "", ""
+}
+
+func (f *Findings) checkTools(vm machine.VM, mode Mode) {
+	const cause = "VMware Tools is not running, so the guest cannot be shut down cleanly."
+	switch {
+	case vm.Power != machine.PoweredOn || vm.ToolsRunning:
+	case mode.Warm:
+		f.add(Blocker, api.CodeToolsNotRunning, cause, "A warm import needs Tools: start it, or import cold.")
+	case mode.ForceStop:
+		f.add(Warning, api.CodeToolsNotRunning, cause, "It will be powered off, and may lose unwritten data.")
+	default:
+		f.add(Blocker, api.CodeToolsNotRunning, cause, "Start Tools, shut the guest down yourself, or allow a forced stop with --force-stop-after (forceStopAfter).")
+	}
+}
+
+func (f *Findings) checkWarm(vm machine.VM, mode Mode) {
+	if !vm.ChangeTracking {
+		f.add(Blocker, api.CodeChangeTrackingOff, "A warm import needs changed block tracking, which is off.", "Set ctkEnabled to TRUE on the VM and its disks, or import cold.")
+	}
+	if theirs := vm.Snapshots - mode.OwnSnapshots; theirs > 0 {
+		f.add(Blocker, api.CodeSnapshotsPresent, fmt.Sprintf("A warm import needs a VM without snapshots, and this one has %d.", theirs),
+			"vmferry never deletes them: remove them in vCenter, or import cold.")
+	}
+}
+
+func mixedBuses(disks []machine.Disk) bool {
+	for _, disk := range disks {
+		if disk.Bus != disks[0].Bus {
+			return true
+		}
+	}
+	return false
+}
