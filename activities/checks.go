@@ -133,16 +133,16 @@ func (j *job) checkTarget(ctx context.Context, disks int, demand readiness.Deman
 	if err != nil {
 		return api.Target{}, nil, err
 	}
-	pick := readiness.PickClass
 	if j.direct() {
-		pick = readiness.PickUploadClass
 		if demand.Disks, err = j.unprovided(ctx, target.Disks, demand.Disks); err != nil {
 			return api.Target{}, nil, err
 		}
 	}
-	if target.StorageClass, err = pick(classes, target.StorageClass); err != nil {
+	class, err := readiness.PickClass(classes, target.StorageClass, j.direct() || j.rec.Input.Warm)
+	if err != nil {
 		return api.Target{}, nil, err
 	}
+	target.StorageClass = class.Name
 	allowances, err := j.cluster().Allowances(ctx, target.Namespace)
 	if err != nil {
 		return api.Target{}, nil, err

@@ -12,6 +12,9 @@ imagePullSecrets: []
 replicas: 2
 # Namespaces to import into. * matches anything.
 allowedNamespaces: ["tenant-*"]
+# Where copies are made, before they are handed to a tenant. If empty, the release's namespace with -staging.
+# The chart makes it, and leaves it at an uninstall.
+stagingNamespace: ""
 # Changes to the deadlines of docs/worker.md, as in {shutdown: 5m}.
 deadlines: {}
 # How long a worker that is asked to stop may go on with direct copies, which another would begin anew.

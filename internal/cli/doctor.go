@@ -33,7 +33,7 @@ It exits with 1 if a check fails.`,
 				return usageError{err}
 			}
 			findings := doctor.Doctor{
-				Namespace: a.cluster.namespace, InPod: os.Getenv("KUBERNETES_SERVICE_HOST") != "",
+				Namespace: a.cluster.namespace, Staging: a.cluster.namespace + "-staging", InPod: os.Getenv("KUBERNETES_SERVICE_HOST") != "",
 				Temporal: func(ctx context.Context) (client.Client, string, error) {
 					return dialTemporal(ctx, slog.DiscardHandler)
 				},

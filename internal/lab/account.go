@@ -1,30 +1,52 @@
 package lab
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"os"
-	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/yaml"
 
 	"github.com/vmferry/vmferry/deploy"
 )
 
-// adoptable lets a Helm release named vmferry take the objects over.
-const adoptable = `
-metadata:
-  labels: {app.kubernetes.io/managed-by: Helm}
-  annotations: {meta.helm.sh/release-name: vmferry, meta.helm.sh/release-namespace: ` + ControlNamespace + `}
-`
+// StagingNamespace is where the lab's imports make their copies.
+const StagingNamespace = ControlNamespace + "-staging"
 
-// installAccount gives the lab's workers the chart's ServiceAccount, and nothing more.
+// adoptable marks the objects so that a Helm release named vmferry can take them over.
+func adoptable(manifests []byte) ([]byte, error) {
+	var marked [][]byte
+	for manifest := range bytes.SplitSeq(manifests, []byte("\n---\n")) {
+		var object unstructured.Unstructured
+		if err := yaml.Unmarshal(manifest, &object); err != nil {
+			return nil, fmt.Errorf("read the chart's access rules: %w", err)
+		}
+		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{"app.kubernetes.io/managed-by": "Helm"}))
+		object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{"meta.helm.sh/release-name": "vmferry", "meta.helm.sh/release-namespace": ControlNamespace}))
+		manifest, err := yaml.Marshal(object.Object)
+		if err != nil {
+			return nil, err
+		}
+		marked = append(marked, manifest)
+	}
+	return bytes.Join(marked, []byte("---\n")), nil
+}
+
+// installAccount makes the staging namespace, and gives the lab's workers the chart's ServiceAccount and nothing more.
 func (l *Lab) installAccount(ctx context.Context) error {
-	manifests, err := deploy.Access(ControlNamespace)
+	manifests, err := deploy.Access(ControlNamespace, StagingNamespace)
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(l.Path("access.yaml"), []byte(strings.ReplaceAll(string(manifests), "\nmetadata:\n", adoptable)), 0o600); err != nil {
+	if manifests, err = adoptable(manifests); err != nil {
+		return err
+	}
+	if err := os.WriteFile(l.Path("access.yaml"), manifests, 0o600); err != nil {
 		return err
 	}
 	if _, err := l.Kubectl(ctx, "apply", "--server-side", "--field-manager=helm", "--validate=false", "-f", l.Path("access.yaml")); err != nil {

@@ -78,7 +78,7 @@ func testChart(t *testing.T, w *world, g gate) {
 	must(k8sclient.Namespaces.In(w.kube, "").Create(t.Context(), &k8sclient.Meta{ObjectMeta: restricted}))(t)
 	assert.Contains(t, must(helm("install", "vmferry", chart))(t), "FOR EVALUATION ONLY")
 	installed := must(helm("get", "manifest", "vmferry"))(t)
-	for manifest := range strings.SplitSeq(string(must(deploy.Access(namespace))(t)), "\n---\n") {
+	for manifest := range strings.SplitSeq(string(must(deploy.Access(namespace, namespace+"-staging"))(t)), "\n---\n") {
 		assert.Contains(t, installed, strings.TrimSpace(manifest), "the lab's workers have the very rights that Helm installs")
 	}
 	admit := func(k k8sclient.Kind[workload], name string) corev1.Container {

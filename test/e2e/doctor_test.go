@@ -43,8 +43,8 @@ func testDoctor(t *testing.T, w *world) {
 	for _, check := range []string{"temporal", "search-attributes", "permissions", "confinement", "cozystack", "cdi", "upload-proxy", "forklift", "inventory", "login", "certificate", "privileges", "hosts"} {
 		assert.Contains(t, before, "ok "+check+": ")
 	}
-	assert.Contains(t, before, `warning storage: Storage class "local" binds WaitForFirstConsumer`)
-	_, exit = w.doctor(t, "--strict")
+	assert.Contains(t, before, "ok storage: Imports that name no class get replicated.")
+	_, exit = w.doctor(t, "--strict", "--upload-proxy-url", "https://"+process.Loopback(must(process.FreePorts(1))(t)[0]))
 	assert.Equal(t, 1, exit)
 
 	kubectl := func(args ...string) func() { return func() { must(w.Kubectl(t.Context(), args...))(t) } }

@@ -1,4 +1,14 @@
-{{- /* deploy/access.go renders this file without Helm, so it uses no function and no value but the two that it has. */ -}}
+{{- /* deploy/access.go renders this file without Helm, so it uses no value, and of Helm's functions only include. */ -}}
+{{- $staging := include "vmferry.staging" . -}}
+{{- if include "vmferry.makesStaging" . -}}
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "{{ $staging }}"
+  # It may hold the only whole copy of a disk, so it outlives the release.
+  annotations: {helm.sh/resource-policy: keep}
+---
+{{ end -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -30,6 +40,23 @@ metadata:
   name: vmferry
   namespace: "{{ .Release.Namespace }}"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: vmferry}
+subjects: [{kind: ServiceAccount, name: vmferry, namespace: "{{ .Release.Namespace }}"}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: vmferry-{{ .Release.Namespace }}
+  namespace: "{{ $staging }}"
+rules:
+  # Forklift's copy of the vCenter password, where its archiving misses it.
+  - {apiGroups: [""], resources: [secrets], verbs: [deletecollection]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: vmferry-{{ .Release.Namespace }}
+  namespace: "{{ $staging }}"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "vmferry-{{ .Release.Namespace }}"}
 subjects: [{kind: ServiceAccount, name: vmferry, namespace: "{{ .Release.Namespace }}"}]
 ---
 # Tenants are made at any time, so these hold in every namespace. The policy below confines the writes.
@@ -101,11 +128,13 @@ spec:
       expression: request.resource.resource
     - name: own
       expression: request.namespace == "{{ .Release.Namespace }}" && (variables.resource == "jobs" || variables.resource == "configmaps" && request.operation != "DELETE")
+    - name: staging
+      expression: request.namespace == "{{ $staging }}"
     - name: ofPlan
       expression: oldObject != null && has(oldObject.metadata.labels) && "plan" in oldObject.metadata.labels
   validations:
-    - expression: variables.own || request.namespace.matches("^({{ template "vmferry.allowed" . }})$")
-      message: vmferry's worker writes only in the namespaces of the chart's allowedNamespaces
+    - expression: variables.own || variables.staging || request.namespace.matches("^({{ include "vmferry.allowed" . }})$")
+      message: vmferry's worker writes only in the staging namespace and those of the chart's allowedNamespaces
       reason: Forbidden
     - expression: variables.own || !(variables.resource in ["configmaps", "jobs"]) || variables.ofPlan
       message: vmferry's worker deletes only the ConfigMaps and Jobs that Forklift made for a Plan

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,7 +26,6 @@ var (
 	instanceTypes = k8sclient.Kind[instanceType]{APIVersion: instancetypeVersion, Name: "VirtualMachineClusterInstancetype", Resource: "virtualmachineclusterinstancetypes"}
 	definitions   = k8sclient.Kind[definition]{APIVersion: "cozystack.io/v1alpha1", Name: "ApplicationDefinition", Resource: "applicationdefinitions"}
 	attachments   = k8sclient.Kind[k8sclient.Meta]{APIVersion: "k8s.cni.cncf.io/v1", Name: "NetworkAttachmentDefinition", Resource: "network-attachment-definitions"}
-	classes       = k8sclient.Kind[storagev1.StorageClass]{APIVersion: "storage.k8s.io/v1", Name: "StorageClass", Resource: "storageclasses"}
 	quotas        = k8sclient.Kind[corev1.ResourceQuota]{APIVersion: "v1", Name: "ResourceQuota", Resource: "resourcequotas"}
 )
 
@@ -161,21 +159,6 @@ func (c Cluster) Catalog(ctx context.Context, in api.ImportInput) (hardware.Cata
 		}
 	}
 	return catalog, nil
-}
-
-// Classes returns the storage classes, newest first.
-func (c Cluster) Classes(ctx context.Context) ([]readiness.Class, error) {
-	found, err := classes.In(c.Kube, "").List(ctx, "")
-	slices.SortStableFunc(found, func(a, b *storagev1.StorageClass) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
-	var list []readiness.Class
-	for _, class := range found {
-		list = append(list, readiness.Class{
-			Name:      class.Name,
-			Default:   class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true",
-			BindsLate: class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer,
-		})
-	}
-	return list, err
 }
 
 // Allowances returns what is left of a namespace's quotas.

@@ -62,7 +62,7 @@ func (c *cluster) checkStorage(ctx context.Context, n *notes) {
 		}
 	}
 	slices.Sort(usable)
-	picked, err := readiness.PickClass(classes, "")
+	picked, err := readiness.PickClass(classes, "", false)
 	switch {
 	case len(classes) == 0:
 		n.add("storage", Failure, "The cluster has no storage class. Add one with volumeBindingMode Immediate.")
@@ -70,7 +70,7 @@ func (c *cluster) checkStorage(ctx context.Context, n *notes) {
 		n.add("storage", c.forForklift, "Every storage class binds WaitForFirstConsumer, where a copy by Forklift would hang. Add one with volumeBindingMode Immediate.")
 	case n.fault("storage", Warning, err, ""):
 	default:
-		n.add("storage", OK, "The default is %s. These bind at once: %s.", picked, strings.Join(usable, ", "))
+		n.add("storage", OK, "Imports that name no class get %s. These bind at once: %s.", picked.Name, strings.Join(usable, ", "))
 	}
 }
 

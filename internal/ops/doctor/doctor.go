@@ -50,8 +50,8 @@ type Doctor struct {
 	// Temporal and Kube connect when called, so that a failure to is a finding like any other.
 	Temporal func(context.Context) (temporal client.Client, namespace string, err error)
 	Kube     func() (*k8sclient.Client, forklift.Access, cdi.Access, error)
-	// Namespace is the control namespace.
-	Namespace string
+	// Namespace is the control namespace, and Staging the one in which copies are made.
+	Namespace, Staging string
 	// InPod is true where the cluster's Services can be reached.
 	InPod bool
 }

@@ -54,7 +54,7 @@ func (c *cluster) checkPermissions(ctx context.Context, n *notes) {
 			user = charts
 		}
 	}
-	rights, err := chartRights(c.Namespace)
+	rights, err := chartRights(c.Namespace, c.Staging)
 	if n.fault("permissions", Failure, err, "") {
 		return
 	}
@@ -95,8 +95,8 @@ func (c *cluster) checkConfinement(ctx context.Context, n *notes, user string) {
 }
 
 // chartRights lists each verb on each resource that the chart's roles grant.
-func chartRights(namespace string) (rights []right, err error) {
-	manifests, err := deploy.Access(namespace)
+func chartRights(namespace, staging string) (rights []right, err error) {
+	manifests, err := deploy.Access(namespace, staging)
 	if err != nil {
 		return nil, err
 	}

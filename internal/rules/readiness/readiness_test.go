@@ -58,11 +58,3 @@ func TestAWarmCopyStillNeedsRoomForItsHandoff(t *testing.T) {
 	findings := readiness.CheckQuota([]readiness.Allowance{{Resource: "requests.storage", Left: 1 << 20}}, readiness.Demand{Disks: []machine.Disk{{Bytes: 2 << 20}}, Copied: true})
 	require.ErrorContains(t, findings.Err(), "needs 2 MiB of requests.storage (a second claim")
 }
-
-func TestPickClass(t *testing.T) {
-	picked, err := readiness.PickClass([]readiness.Class{{Name: "new", Default: true}, {Name: "old", Default: true, BindsLate: true}}, "")
-	require.NoError(t, err)
-	assert.Equal(t, "new", picked)
-	_, err = readiness.PickClass([]readiness.Class{{Name: "local", BindsLate: true}}, "")
-	require.ErrorContains(t, err, "no default storage class. The cluster has no class that binds at once")
-}

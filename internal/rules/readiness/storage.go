@@ -2,7 +2,6 @@ package readiness
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -10,48 +9,6 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/rules/machine"
 )
-
-// Class is a StorageClass.
-type Class struct {
-	Name               string
-	Default, BindsLate bool
-}
-
-// PickClass returns the class asked for, or the default, if a copy can use it.
-// classes has the newest first, which is how Kubernetes picks among defaults.
-func PickClass(classes []Class, asked string) (string, error) {
-	var usable []string
-	for _, class := range classes {
-		if !class.BindsLate {
-			usable = append(usable, class.Name)
-		}
-	}
-	slices.Sort(usable)
-	fix := "Choose one with --storage-class (storageClass): " + strings.Join(usable, ", ") + "."
-	if usable == nil {
-		fix = "The cluster has no class that binds at once: add one with volumeBindingMode Immediate."
-	}
-	at := slices.IndexFunc(classes, func(c Class) bool { return c.Name == asked || asked == "" && c.Default })
-	switch {
-	case at < 0 && asked == "":
-		return "", api.Errorf(api.CodeStorageClassUnusable, "The cluster has no default storage class. %s", fix)
-	case at < 0:
-		return "", api.Errorf(api.CodeStorageClassUnusable, "There is no storage class %q. %s", asked, fix)
-	case classes[at].BindsLate:
-		return "", api.Errorf(api.CodeStorageClassUnusable,
-			"Storage class %q binds WaitForFirstConsumer, and a copy onto it by Forklift would hang. %s", classes[at].Name, fix)
-	}
-	return classes[at].Name, nil
-}
-
-// PickUploadClass is PickClass for disks that are filled by uploads, which bind at once on any class.
-func PickUploadClass(classes []Class, asked string) (string, error) {
-	classes = slices.Clone(classes)
-	for i := range classes {
-		classes[i].BindsLate = false
-	}
-	return PickClass(classes, asked)
-}
 
 // Allowance is what is left of one resource in one ResourceQuota.
 type Allowance struct {
