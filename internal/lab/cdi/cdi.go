@@ -27,6 +27,8 @@ type CDI struct {
 	// victims holds the Migration that a VM's "once" fault strikes, by VM id.
 	victims sync.Map
 	timers  control.Timers
+	// stalls holds the function of each call of Stall that has not been resumed.
+	stalls sync.Map
 	// key signs upload tokens.
 	key string
 

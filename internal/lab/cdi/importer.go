@@ -65,6 +65,9 @@ func (s *CDI) fill(ctx context.Context, volume *control.DataVolume, claim *corev
 	if running == nil {
 		return status, time.Second, err
 	}
+	if s.stalled(claim) {
+		return status, 4 * stallPoll, nil
+	}
 	length := cmp.Or(time.Duration(vm.CopyTime), s.Delay)
 	if len(volume.Spec.Checkpoints) > 1 {
 		length = s.Delay // only the changes

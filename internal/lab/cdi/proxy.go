@@ -91,6 +91,7 @@ func (s *CDI) upload(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(refusal)
 		return
 	}
+	s.waitWhileStalled(r.Context(), claim)
 	formats, err := Receive(r.Body, path, claim.Spec.Resources.Requests.Storage().Value())
 	s.mu.Lock()
 	u.Formats, u.Ended, u.Accepted = formats, true, err == nil
