@@ -12,9 +12,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/vmferry/vmferry/deploy"
 	"github.com/vmferry/vmferry/internal/lab/cdi"
 	"github.com/vmferry/vmferry/internal/lab/control"
 	"github.com/vmferry/vmferry/internal/lab/cozystack"
@@ -52,8 +52,9 @@ func (l *Lab) seed(ctx context.Context) (err error) {
 	for _, name := range []string{"backend", "frontend"} {
 		err = errors.Join(err, control.IgnoreExists(attachments.In(kube, Tenant).Create(ctx, &k8sclient.Meta{ObjectMeta: named(name)})))
 	}
-	local := &storagev1.StorageClass{ObjectMeta: named("local"), Provisioner: node.Driver, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer)}
-	local.Annotations = map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}
+	for _, class := range node.Classes() {
+		err = errors.Join(err, control.IgnoreExists(control.Classes.In(kube, "").Create(ctx, class)))
+	}
 	source := &corev1.Secret{ObjectMeta: named("source-" + Source), StringData: map[string]string{
 		"url": l.VCenter.URL, "user": vcenter.User, "password": l.Estate.Password, "cacert": string(l.CA.CertPEM),
 	}}
@@ -63,11 +64,15 @@ func (l *Lab) seed(ctx context.Context) (err error) {
 	}
 	servingCert := &corev1.Secret{ObjectMeta: named("forklift-inventory-serving-cert"), Data: map[string][]byte{"ca.crt": l.CA.CertPEM}}
 	return errors.Join(err,
-		control.IgnoreExists(control.Classes.In(kube, "").Create(ctx, local)),
-		control.IgnoreExists(control.Classes.In(kube, "").Create(ctx, &storagev1.StorageClass{ObjectMeta: named("replicated"), Provisioner: node.Driver})),
 		control.IgnoreExists(k8sclient.Secrets.In(kube, ControlNamespace).Create(ctx, source)),
 		control.IgnoreExists(k8sclient.Secrets.In(kube, ForkliftNamespace).Create(ctx, servingCert)),
-		cozystack.Seed(ctx, kube, estate.On(l.Estate.FirmwareField)))
+		cozystack.Seed(ctx, kube, l.hasFirmwareField()),
+		cozystack.AddProfile(ctx, kube, deploy.WindowsEFIProfile, ControlNamespace))
+}
+
+// hasFirmwareField is false unless the estate asks for it, since no release of Cozystack has the field.
+func (l *Lab) hasFirmwareField() bool {
+	return l.Estate.FirmwareField != nil && *l.Estate.FirmwareField
 }
 
 func (l *Lab) startStandIns(ctx context.Context) error {
@@ -84,7 +89,7 @@ func (l *Lab) startStandIns(ctx context.Context) error {
 		return err
 	}
 	kubevirt.Start(l.Cluster, l.VCenter, byte(1+rand.IntN(250)))
-	cozystack.Start(l.Cluster, estate.On(l.Estate.FirmwareField))
+	cozystack.Start(l.Cluster, l.hasFirmwareField())
 	if l.ForkliftController != "" {
 		return l.startRealForklift(ctx)
 	}

@@ -52,7 +52,7 @@ func TestOurObjectsFitForkliftsRealCRDs(t *testing.T) {
 }
 
 func TestAClusterWithPartsMissing(t *testing.T) {
-	w := ownWorld(t, lab.Options{Estate: estate.Estate{FirmwareField: no}})
+	w := ownWorld(t, lab.Options{})
 	t.Run("no firmware field: the profile gives EFI", func(t *testing.T) {
 		s := w.subject(t, estate.VM{Firmware: "efi"})
 		s.fails(api.CodeProfileUnusable, s.auto("--instance-profile", "ubuntu")...)
@@ -60,9 +60,16 @@ func TestAClusterWithPartsMissing(t *testing.T) {
 		assert.Equal(t, "linux.efi", s.renderedVM().Spec.Preference.Name)
 		s.assertImported()
 	})
-	t.Run("no firmware field, and no profile that fits", func(t *testing.T) {
+	t.Run("no firmware field: the chart's profile gives Windows EFI without Secure Boot", func(t *testing.T) {
 		s := w.subject(t, estate.VM{Firmware: "efi", GuestID: "windows2019srv_64Guest"})
-		assert.Contains(t, s.fails(api.CodeFirmwareUnsupported, s.auto()...).Error.Message, "EFI without Secure Boot")
+		s.ok(s.auto()...)
+		assert.Equal(t, "windows.efi", s.renderedVM().Spec.Preference.Name)
+		s.assertImported()
+	})
+	t.Run("no firmware field, and no profile that fits", func(t *testing.T) {
+		must(w.Kubectl(t.Context(), "delete", "virtualmachineclusterpreference", "windows.efi"))(t)
+		s := w.subject(t, estate.VM{Firmware: "efi", GuestID: "windows2019srv_64Guest"})
+		assert.Contains(t, s.fails(api.CodeFirmwareUnsupported, s.auto()...).Error.Message, "windows-efi.yaml")
 		s.assertUntouched()
 	})
 	t.Run("a firmware field that the chart ignores", func(t *testing.T) {

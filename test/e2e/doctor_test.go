@@ -75,7 +75,7 @@ func testDoctor(t *testing.T, w *world) {
 		{source("url", "https://"+closed+"/sdk"), `failed login: .* does not answer.*Check the source's URL`},
 		{source("cacert", "not one"), `failed settings: .* not a certificate in PEM form. Download it`},
 		{kubectl("delete", "storageclass", "replicated"), `failed storage: Every storage class binds WaitForFirstConsumer.*Immediate`},
-		{patch("applicationdefinition", "vm-instance", "replace", "/spec/application/openAPISchema", `"{}"`), `warning cozystack: .* no firmware field.*Upgrade Cozystack`},
+		{kubectl("delete", "virtualmachineclusterpreference", "windows.efi"), `warning cozystack: There is no profile windows.efi.*kubectl apply`},
 		{
 			patch("crd", "plans.forklift.konveyor.io", "add", "/spec/versions/0/schema/openAPIV3Schema/properties", `{"spec":{"type":"object","properties":{"type":{"type":"string"}}}}`),
 			`failed forklift: Forklift is too old: its Plans lack skipGuestConversion.*Upgrade it`,

@@ -36,7 +36,7 @@ func TestForkliftColdImportOfARunningEFIVM(t *testing.T) {
 	assert.Equal(t, "vm-instance-web-01", vm.Name)
 	assert.Equal(t, &control.CPU{Sockets: 3, Cores: 2}, domain.CPU)
 	assert.Equal(t, "4Gi", domain.Resources.Requests.Memory().String())
-	assert.Equal(t, &control.Bootloader{EFI: &control.EFI{}}, domain.Firmware.Bootloader)
+	assert.Equal(t, "linux.efi", vm.Spec.Preference.Name)
 	assert.Equal(t, "sata", domain.Devices.Disks[0].Disk.Bus)
 	assert.Equal(t, 1, s.record().FormatVersion)
 	s.saveHistory("cold")

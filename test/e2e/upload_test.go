@@ -71,8 +71,8 @@ func TestAnOVAUploadsWithItsBytesAndHardware(t *testing.T) {
 	assert.Equal(t, []string{"0:zst+raw", "1:zst+raw"}, s.accepted())
 	vm := s.renderedVM().Spec
 	domain := vm.Template.Spec.Domain
-	assert.Equal(t, "Halted ubuntu 3 sockets 2 cores 3Gi secure boot true backend", fmt.Sprint(vm.RunStrategy, " ", vm.Preference.Name, " ", domain.CPU.Sockets, " sockets ",
-		domain.CPU.Cores, " cores ", domain.Resources.Requests.Memory(), " secure boot ", domain.Firmware.Bootloader.EFI.SecureBoot, " ", vm.Template.Spec.Networks[1].Name))
+	assert.Equal(t, "Halted rhel.9 3 sockets 2 cores 3Gi backend", fmt.Sprint(vm.RunStrategy, " ", vm.Preference.Name, " ", domain.CPU.Sockets, " sockets ",
+		domain.CPU.Cores, " cores ", domain.Resources.Requests.Memory(), " ", vm.Template.Spec.Networks[1].Name))
 	assert.NotContains(t, s.history(t, s.id, "").String(), cdi.TokenPrefix)
 	s.saveHistory("upload")
 
@@ -91,7 +91,8 @@ func TestABareImageUploadsWithFlagsOrDefaults(t *testing.T) {
 		s.assertChecksums(s.ok(s.upload(image, "--cpus", "3", "--memory", "1536MiB", "--firmware", "efi", "--start")...))
 		s.assertImported()
 		domain := s.renderedVM().Spec.Template.Spec.Domain
-		assert.Equal(t, "3 1536Mi true", fmt.Sprint(domain.CPU.Sockets, domain.Resources.Requests.Memory(), domain.Firmware.Bootloader.EFI != nil))
+		assert.Equal(t, "3 1536Mi", fmt.Sprint(domain.CPU.Sockets, domain.Resources.Requests.Memory()))
+		assert.Contains(t, []string{"linux.efi", "debian"}, s.renderedVM().Spec.Preference.Name, "a profile with EFI")
 	})
 	t.Run("a flat VMDK whose guest's bytes look like gzip", func(t *testing.T) {
 		raw, image := filepath.Join(t.TempDir(), "guest"), filepath.Join(t.TempDir(), "old.vmdk")

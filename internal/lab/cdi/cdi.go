@@ -3,6 +3,7 @@
 package cdi
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"maps"
@@ -104,15 +105,19 @@ func (s *CDI) sync(ctx context.Context, volume *control.DataVolume) (status cont
 	return s.fill(ctx, volume, claim)
 }
 
+// newClaim is the only place where a DataVolume's labels reach a claim: one that is adopted gets none.
 func newClaim(volume *control.DataVolume) *corev1.PersistentVolumeClaim {
+	// What the DataVolume leaves open is the first choice for LINSTOR in pkg/storagecapabilities, whatever the class can do.
+	modes := volume.Spec.Storage.AccessModes
+	if len(modes) == 0 {
+		modes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
+	}
 	annotations := map[string]string{control.ImporterPod: "importer-" + volume.Name}
 	maps.Copy(annotations, volume.Annotations)
 	return &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{Name: volume.Name, Labels: volume.Labels, Annotations: annotations, OwnerReferences: control.OwnedBy(control.DataVolumes, volume)},
 		Spec: corev1.PersistentVolumeClaimSpec{
-			// Block and ReadWriteMany, as on Cozystack's replicated class, are not Kubernetes' defaults:
-			// a claim that does not take them from the volume will not bind.
-			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}, VolumeMode: new(corev1.PersistentVolumeBlock),
+			AccessModes: modes, VolumeMode: cmp.Or(volume.Spec.Storage.VolumeMode, new(corev1.PersistentVolumeBlock)),
 			Resources: volume.Spec.Storage.Resources, StorageClassName: &volume.Spec.Storage.StorageClassName,
 		},
 	}

@@ -55,8 +55,10 @@ type DataVolume struct {
 			VDDK   *VDDKSource `json:"vddk,omitempty"`
 		} `json:"source"`
 		Storage struct {
-			Resources        corev1.VolumeResourceRequirements `json:"resources"`
-			StorageClassName string                            `json:"storageClassName,omitempty"`
+			Resources        corev1.VolumeResourceRequirements   `json:"resources"`
+			StorageClassName string                              `json:"storageClassName,omitempty"`
+			AccessModes      []corev1.PersistentVolumeAccessMode `json:"accessModes,omitempty"`
+			VolumeMode       *corev1.PersistentVolumeMode        `json:"volumeMode,omitempty"`
 		} `json:"storage"`
 		Checkpoints     []Checkpoint `json:"checkpoints,omitempty"`
 		FinalCheckpoint bool         `json:"finalCheckpoint,omitempty"`

@@ -2,10 +2,12 @@ package cozystack
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/vmferry/vmferry/internal/lab/control"
 	"github.com/vmferry/vmferry/k8sclient"
@@ -108,4 +110,20 @@ func Seed(ctx context.Context, kube *k8sclient.Client, firmwareField bool) (err 
 	app := &definition{ObjectMeta: metav1.ObjectMeta{Name: "vm-instance"}}
 	app.Spec.Application.Kind, app.Spec.Application.Schema = Instances.Name, `{"type":"object","properties":{`+properties+`}}`
 	return errors.Join(err, control.IgnoreExists(definitions.In(kube, "").Create(ctx, app)))
+}
+
+// AddProfile creates a profile as Helm would for a release named vmferry in a namespace.
+func AddProfile(ctx context.Context, kube *k8sclient.Client, manifest []byte, namespace string) error {
+	type whole struct {
+		metav1.ObjectMeta `json:"metadata"`
+		Spec              json.RawMessage `json:"spec"`
+	}
+	var profile whole
+	if err := yaml.Unmarshal(manifest, &profile); err != nil {
+		return err
+	}
+	metav1.SetMetaDataLabel(&profile.ObjectMeta, "app.kubernetes.io/managed-by", "Helm")
+	metav1.SetMetaDataAnnotation(&profile.ObjectMeta, "meta.helm.sh/release-name", "vmferry")
+	metav1.SetMetaDataAnnotation(&profile.ObjectMeta, "meta.helm.sh/release-namespace", namespace)
+	return control.IgnoreExists(k8sclient.Kind[whole](preferences).In(kube, "").Create(ctx, &profile))
 }

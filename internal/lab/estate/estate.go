@@ -47,7 +47,7 @@ var faults = []string{
 	CutoverFailsOnce, NoDisks, ShutdownIgnored, ShutdownLate, BootFails, GuestHangs,
 }
 
-// Estate is a lab. A nil *bool means true.
+// Estate is a lab. A nil *bool means true, but for FirmwareField.
 type Estate struct {
 	// Delay is the length of each phase of each stand-in.
 	Delay           Duration `yaml:"delay,omitempty"`

@@ -20,9 +20,6 @@ import (
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
-// Driver is the provisioner of the lab's storage classes.
-const Driver = "files.lab.vmferry.io"
-
 type node struct {
 	*control.Cluster
 	dir     string
@@ -46,12 +43,15 @@ func (n *node) provision(ctx context.Context, namespace, name string) (time.Dura
 		return 0, nil
 	}
 	class, err := control.Classes.In(n.Kube, "").Get(ctx, *claim.Spec.StorageClassName)
-	if class == nil || class.Provisioner != Driver {
+	if class == nil || class.Provisioner != Driver && class.Provisioner != LINSTOR {
 		return 0, err
 	}
 	_, forced := claim.Annotations[control.BindAtOnce]
 	if *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer && !forced {
 		return 0, nil
+	}
+	if refused := refusal(class, claim); refused != nil {
+		return 0, n.Warn(ctx, claim, "ProvisioningFailed", "failed to provision volume with StorageClass "+class.Name+": "+refused.Error())
 	}
 	volumeName := "pvc-" + string(claim.UID)
 	path := filepath.Join(n.dir, volumeName)
@@ -63,12 +63,12 @@ func (n *node) provision(ctx context.Context, namespace, name string) (time.Dura
 		return 0, err
 	}
 	return 0, control.IgnoreExists(k8sclient.Volumes.In(n.Kube, "").Create(ctx, &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: volumeName, Annotations: map[string]string{"pv.kubernetes.io/provisioned-by": Driver}},
+		ObjectMeta: metav1.ObjectMeta{Name: volumeName, Annotations: map[string]string{"pv.kubernetes.io/provisioned-by": class.Provisioner}},
 		Spec: corev1.PersistentVolumeSpec{
 			Capacity: claim.Spec.Resources.Requests, AccessModes: claim.Spec.AccessModes, VolumeMode: claim.Spec.VolumeMode,
 			StorageClassName: class.Name, PersistentVolumeReclaimPolicy: *class.ReclaimPolicy,
 			ClaimRef:               &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: namespace, Name: name, UID: claim.UID},
-			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: Driver, VolumeHandle: path}},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: class.Provisioner, VolumeHandle: path}},
 		},
 	}))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/vmferry/vmferry/internal/adapter/cdi"
 	"github.com/vmferry/vmferry/internal/adapter/cozystack"
 	"github.com/vmferry/vmferry/internal/adapter/forklift"
+	"github.com/vmferry/vmferry/internal/rules/hardware"
 	"github.com/vmferry/vmferry/internal/rules/readiness"
 	"github.com/vmferry/vmferry/internal/view/text"
 	"github.com/vmferry/vmferry/k8sclient"
@@ -43,10 +44,10 @@ func (c *cluster) checkCozystack(ctx context.Context, n *notes) {
 	case n.fault("cozystack", Failure, err, "Check that Cozystack's KubeVirt packages are installed."):
 	case len(catalog.Profiles) == 0:
 		n.add("cozystack", Failure, "The cluster has no VirtualMachineClusterPreference, and each VM needs one as its profile. Install Cozystack's kubevirt-instancetypes package.")
-	case !catalog.FirmwareField:
-		n.add("cozystack", Warning, "VMInstances have no firmware field, so an EFI VM is refused unless a profile has its very firmware. Upgrade Cozystack.")
+	case !catalog.FirmwareField && !slices.ContainsFunc(catalog.Profiles, func(p hardware.Profile) bool { return p.Name == hardware.WindowsEFI }):
+		n.add("cozystack", Warning, "There is no profile %s, which Windows with EFI and no Secure Boot needs. %s", hardware.WindowsEFI, hardware.AddWindowsEFI)
 	default:
-		n.add("cozystack", OK, "VMInstances take a firmware, and there are %s.", text.Count(len(catalog.Profiles), "profile"))
+		n.add("cozystack", OK, "VMInstances are served, and there are %s.", text.Count(len(catalog.Profiles), "profile"))
 	}
 }
 

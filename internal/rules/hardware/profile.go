@@ -48,7 +48,7 @@ func (p Profile) unmet(spec Spec) string {
 	case spec.MemoryMiB < p.MinMemoryMiB:
 		return fmt.Sprintf("needs %d MiB of memory, and the target has %d", p.MinMemoryMiB, spec.MemoryMiB)
 	case !spec.FirmwareField && p.Firmware != spec.Firmware:
-		return fmt.Sprintf("boots with %s, the source boots with %s, and this Cozystack release has no firmware field", p.Firmware, spec.Firmware)
+		return fmt.Sprintf("boots with %s, the source boots with %s, and Cozystack takes the firmware from the profile", p.Firmware, spec.Firmware)
 	}
 	return ""
 }
@@ -96,9 +96,15 @@ var guests = []struct {
 	{regexp.MustCompile(`linux|^(rhel|centos|redhat|suse|coreos|vmwarephoton|asianux|mandr)`), linux, nil},
 }
 
+// WindowsEFI is the profile that vmferry's chart adds for Windows with EFI and no Secure Boot. Cozystack has none.
+const WindowsEFI = "windows.efi"
+
+// AddWindowsEFI is the fix for a cluster that lacks that profile.
+const AddWindowsEFI = "Install or upgrade vmferry's chart, or run `kubectl apply -f deploy/chart/files/windows-efi.yaml`."
+
 // fallbacks are tried, in order, when a guest's own profile does not fit.
 var fallbacks = map[family][]string{
-	windows: {"windows.2k19", "windows.2k12", "legacy"},
+	windows: {"windows.2k19", "windows.2k12", WindowsEFI, "legacy"},
 	linux:   {"linux", "linux.efi", "rhel.9"},
 	other:   {"legacy"},
 }
@@ -162,8 +168,12 @@ func pickProfile(spec Spec, kind family, preferred []string, asked string, profi
 	case spec.FirmwareField || !spec.Firmware.EFI:
 		return Profile{}, nil
 	}
+	fix := "Create a VirtualMachineClusterPreference that does, and name it with --instance-profile (instanceProfile)."
+	if kind == windows && !spec.Firmware.SecureBoot {
+		fix = "Profile " + WindowsEFI + " is missing. " + AddWindowsEFI
+	}
 	return Profile{}, api.Errorf(api.CodeFirmwareUnsupported,
-		"The source boots with %s. This Cozystack release has no firmware field, and none of its profiles gives that firmware to such a guest. Upgrade Cozystack, or name a VirtualMachineClusterPreference that does as the instance profile.", spec.Firmware)
+		"The source boots with %s. Cozystack takes the firmware from the instance profile, and none gives it to a guest of this kind and size. %s", spec.Firmware, fix)
 }
 
 var variant = regexp.MustCompile(`\.(dpdk|realtime|desktop|virtio|virtiotransitional)$`)
