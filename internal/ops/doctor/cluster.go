@@ -68,8 +68,10 @@ func (c *cluster) checkStorage(ctx context.Context, n *notes) {
 	case len(classes) == 0:
 		n.add("storage", Failure, "The cluster has no storage class. Add one with volumeBindingMode Immediate.")
 	case usable == nil:
-		n.add("storage", c.forForklift, "Every storage class binds WaitForFirstConsumer, where a copy by Forklift would hang. Add one with volumeBindingMode Immediate.")
+		n.add("storage", c.forForklift, "Every storage class binds WaitForFirstConsumer, where a cold copy by Forklift would hang. Add one with volumeBindingMode Immediate.")
 	case n.fault("storage", Warning, err, ""):
+	case picked.SingleNode:
+		n.add("storage", Warning, "Imports that name no class get %s, which keeps each disk on one node, so their VMs cannot live-migrate. Add a class that replicates.", picked.Name)
 	default:
 		n.add("storage", OK, "Imports that name no class get %s. These bind at once: %s.", picked.Name, strings.Join(usable, ", "))
 	}
@@ -88,7 +90,7 @@ func (c *cluster) checkCDI(ctx context.Context, n *notes) {
 	proxy, err := c.proxy.Find(ctx, c.kube)
 	if err == nil {
 		// CDI stores no token, and gives one for a claim that does not exist.
-		err = proxy.Check(ctx, c.Namespace, "vmferry-doctor")
+		err = proxy.Check(ctx, c.Staging, "vmferry-doctor")
 	}
 	if !n.fault("upload-proxy", c.forDirect, err, "The direct engine and uploads need it. Check that CDI runs, and --cdi-namespace or --upload-proxy-url.") {
 		n.add("upload-proxy", OK, "It answers with a trusted certificate, and tokens are issued.")

@@ -41,18 +41,29 @@ func (c *cluster) whoAmI(ctx context.Context) (string, error) {
 	return review.Status.UserInfo.Username, nil
 }
 
-// checkPermissions asks about the chart's account where there is one, because an administrator's own rights say nothing of the worker's.
+func (c *cluster) chartsAccount() string {
+	return "system:serviceaccount:" + c.Namespace + ":" + deploy.Account
+}
+
+// worker names the chart's account where there is one, because an administrator's own rights say nothing of the worker's.
+func (c *cluster) worker(ctx context.Context) (user string, err error) {
+	if c.user == c.chartsAccount() {
+		return c.user, nil
+	}
+	account, err := accounts.In(c.kube, c.Namespace).Get(ctx, deploy.Account)
+	switch {
+	case account != nil:
+		return c.chartsAccount(), nil
+	case apierrors.IsForbidden(err):
+		return c.user, nil // a worker that runs under another account may not look
+	}
+	return c.user, err
+}
+
 func (c *cluster) checkPermissions(ctx context.Context, n *notes) {
-	charts, user := "system:serviceaccount:"+c.Namespace+":"+deploy.Account, c.user
-	if user != charts {
-		// A worker that runs under another account may not look.
-		account, err := accounts.In(c.kube, c.Namespace).Get(ctx, deploy.Account)
-		if !apierrors.IsForbidden(err) && n.fault("permissions", Failure, err, "") {
-			return
-		}
-		if account != nil {
-			user = charts
-		}
+	user, err := c.worker(ctx)
+	if n.fault("permissions", Failure, err, "") {
+		return
 	}
 	rights, err := chartRights(c.Namespace, c.Staging)
 	if n.fault("permissions", Failure, err, "") {
@@ -67,7 +78,7 @@ func (c *cluster) checkPermissions(ctx context.Context, n *notes) {
 	default:
 		n.add("permissions", OK, "%s has all %d rights that a worker needs.", user, len(rights))
 	}
-	if user == charts {
+	if user == c.chartsAccount() {
 		c.checkConfinement(ctx, n, user)
 	}
 }
