@@ -22,4 +22,4 @@ fi
 golangci=$(tool github.com/golangci/golangci-lint/v2/cmd/golangci-lint v2.13.2)
 "$golangci" run
 workflowcheck=$(tool go.temporal.io/sdk/contrib/tools/workflowcheck v0.6.0)
-"$workflowcheck" -test=false -config workflows/workflowcheck.yaml ./workflows
+"$workflowcheck" -test=false -config workflows/workflowcheck.yaml ./workflows/... ./internal/engine/...

@@ -23,6 +23,7 @@ import (
 	"github.com/vmferry/vmferry/internal/adapter/cdi"
 	"github.com/vmferry/vmferry/internal/adapter/forklift"
 	"github.com/vmferry/vmferry/internal/adapter/vsphere"
+	"github.com/vmferry/vmferry/internal/engine/engines"
 	"github.com/vmferry/vmferry/internal/ops/metrics"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/timing"
@@ -138,7 +139,7 @@ func Run(ctx context.Context, o Options) error {
 	options.Interceptors = append(options.Interceptors, &drainer{})
 	waiting := sdk.New(o.Temporal, activities.WaitQueue, options)
 	searchable := ensureSearchAttributes(ctx, o.Temporal, cmp.Or(o.TemporalNamespace, client.DefaultNamespace), logger)
-	workflows.Register(acting, shared.Timing, searchable)
+	workflows.Register(acting, shared.Timing, searchable, engines.All)
 	// Both stop at once: the one that waits may drain for long, and the other must take no more work meanwhile.
 	var started []sdk.Worker
 	defer func() {

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"compress/gzip"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"testing"
@@ -9,8 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 	historypb "go.temporal.io/api/history/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/worker"
 
+	"github.com/vmferry/vmferry/internal/engine/engines"
 	"github.com/vmferry/vmferry/internal/rules/timing"
 )
 
@@ -29,8 +32,8 @@ func readHistory(t *testing.T, path string) *historypb.History {
 // replay uses other deadlines and settings than the worker that recorded, as an upgraded worker may.
 func replay(history *historypb.History) error {
 	replayer := worker.NewWorkflowReplayer()
-	Register(replayer, timing.Default(), false)
-	return replayer.ReplayWorkflowHistory(quiet, history)
+	Register(replayer, timing.Default(), false, engines.All)
+	return replayer.ReplayWorkflowHistory(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), history)
 }
 
 // If this fails, an import that is running would stick after an upgrade. Guard the

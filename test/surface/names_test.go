@@ -38,7 +38,16 @@ func (c *codebase) wireNames(t *testing.T) (lines []string) {
 			}
 		}
 	}
-	p := c.check(t, "workflows")
+	for folder := range c.listed {
+		if strings.HasPrefix(folder, "workflows") || strings.HasPrefix(folder, "internal/engine/") {
+			lines = append(lines, c.check(t, folder).handlerNames()...)
+		}
+	}
+	return lines
+}
+
+// handlerNames lists the signals, updates and queries that a package takes.
+func (p checked) handlerNames() (lines []string) {
 	note := func(kind string, name ast.Expr) {
 		if known := p.Types[name].Value; known != nil {
 			lines = append(lines, kind+" "+constant.StringVal(known))
@@ -53,9 +62,10 @@ func (c *codebase) wireNames(t *testing.T) (lines []string) {
 	})
 	// An inbox takes each decision of its table both ways.
 	for expression, known := range p.Types {
-		if row, ok := expression.(*ast.CompositeLit); ok && qualify(known.Type) == "workflows.decision" && len(row.Elts) > 0 {
-			note("signal", row.Elts[0])
-			note("update", row.Elts[0])
+		if row, ok := expression.(*ast.CompositeLit); ok && qualify(known.Type) == "workflows/inbox.Decision" && len(row.Elts) > 0 {
+			name := row.Elts[0].(*ast.KeyValueExpr).Value
+			note("signal", name)
+			note("update", name)
 		}
 	}
 	return lines
@@ -70,7 +80,7 @@ func (r *registry) RegisterWorkflowWithOptions(_ any, options workflow.RegisterO
 // temporalTypes lists what a worker registers.
 func temporalTypes() []string {
 	var lines registry
-	workflows.Register(&lines, timing.Default(), false)
+	workflows.Register(&lines, timing.Default(), false, nil)
 	for method := range reflect.TypeFor[*activities.Activities]().Methods() {
 		lines = append(lines, "activity "+method.Name)
 	}

@@ -1,0 +1,34 @@
+// Package target has the steps that make, start and remove a VMInstance. They are the same for every engine.
+package target
+
+import (
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/vmferry/vmferry/activities"
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/workflows/step"
+)
+
+// The steps that a workflow arranges by itself.
+var (
+	// Start returns false if the target is to stay halted.
+	Start  = step.New(activities.StartTarget, step.Quick, api.CodeStartFailed, "Start the target", "Cozystack to take the start")
+	Verify = step.New(activities.VerifyTarget, step.Watching, api.CodeVerificationFailed, "Verify the target", "the target to run and pass its checks")
+	Halt   = step.New(activities.HaltTarget, step.Converging, api.CodeTargetNotHalted, "Halt the target", "the target to halt")
+	// Delete is only for a target that has never run.
+	Delete = step.New(activities.DeleteTarget, step.Converging, api.CodeCleanupFailed, "Delete the half-made target", "the half-made target to be removed")
+)
+
+var (
+	stepHandOff = step.New(activities.HandOffDisks, step.Converging, api.CodeHandoffFailed, "Move the staged volumes to the tenant", "the volumes to become the tenant's VMDisks")
+	stepCreate  = step.New(activities.CreateInstance, step.Converging, api.CodeHandoffFailed, "Create the VMInstance, halted", "Cozystack to render the VM")
+)
+
+// HandOff moves the staged volumes to the tenant, and makes a halted VMInstance of them.
+func HandOff(ctx workflow.Context, runner step.Runner, ref activities.Ref) *api.Error {
+	failure := stepHandOff.Do(ctx, runner, ref)
+	if failure != nil {
+		return failure
+	}
+	return stepCreate.Do(ctx, runner, ref)
+}

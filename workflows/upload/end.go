@@ -1,0 +1,67 @@
+package upload
+
+import (
+	"cmp"
+	"fmt"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/vmferry/vmferry/activities"
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/rules/stage"
+	"github.com/vmferry/vmferry/workflows/inbox"
+	"github.com/vmferry/vmferry/workflows/status"
+	"github.com/vmferry/vmferry/workflows/target"
+)
+
+// undo removes what was made. It returns false, having done nothing, if the commit had landed after all.
+func (u *run) undo(ctx workflow.Context, cause *api.Error) (undone bool) {
+	outcome, in := api.PhaseFailed, activities.GoBackInput{Ref: u.record.Ref, Who: api.Decision{Reason: string(cause.Code)}}
+	if cause.Code == api.CodeCanceled {
+		outcome, cause = api.PhaseCanceled, api.Errorf(api.CodeCanceled, "The upload was canceled.")
+		if cancel := u.control.Cancel; cancel != nil {
+			in.Who, cause = *cancel, api.Errorf(api.CodeCanceled, "The upload was canceled%s.", inbox.Attribution(*cancel))
+		}
+	}
+	const situation = "The target never ran."
+	found := u.record.TurnBack(ctx, in, cause, situation)
+	switch {
+	case found.Committed:
+		return false
+	case !u.record.Held:
+		u.record.Close(ctx, outcome, cause, "Nothing was changed.")
+	default:
+		status.Insist(ctx, u.tracker, target.Delete, u.record.Ref, situation)
+		u.tracker.Checksums = nil
+		u.record.Close(ctx, outcome, cause, "Everything that the upload made has been removed.")
+	}
+	return true
+}
+
+// finish keeps the target whatever happens: with no source to go back to, there is nothing to hold for.
+func (u *run) finish(ctx workflow.Context) {
+	u.control.Stage, u.tracker.Active, u.tracker.Error = stage.Closing, api.SideTarget, nil
+	name := fmt.Sprintf("VMInstance %s/%s", u.tracker.Target.Namespace, u.tracker.Target.Name)
+	if !u.input.Start {
+		u.record.Close(ctx, api.PhaseSucceeded, nil, name+" is halted. Once the VM that the files came from is off, start it by setting its runStrategy to Always.")
+		return
+	}
+	failure := u.startAndVerify(ctx)
+	if failure != nil {
+		u.record.Close(ctx, api.PhaseFailed, failure, name+" and its disks are kept.")
+		return
+	}
+	u.record.Close(ctx, api.PhaseSucceeded, nil, name+" is running.")
+}
+
+func (u *run) startAndVerify(ctx workflow.Context) *api.Error {
+	u.tracker.Enter(ctx, api.PhaseStarting)
+	failure := target.Start.Do(ctx, u.tracker, u.record.Ref)
+	if failure != nil {
+		return failure
+	}
+	u.tracker.Enter(ctx, api.PhaseVerifying)
+	verified, failure := target.Verify.Run(ctx, u.tracker, activities.VerifyInput{Ref: u.record.Ref})
+	u.tracker.Target.Node, u.tracker.Target.Addresses = verified.Node, verified.Addresses
+	return cmp.Or(failure, verified.Failure)
+}

@@ -1,0 +1,3 @@
+package wave
+
+const EventsPerVM = eventsPerVM
