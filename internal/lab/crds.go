@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/vmferry/vmferry/internal/lab/cozystack"
 )
 
 type crd struct {
@@ -23,8 +25,8 @@ var forkliftCRDs = []crd{
 
 // otherCRDs include some that only the real Forklift, or the real charts, ask for.
 var otherCRDs = []crd{
-	{"apps.cozystack.io", "v1alpha1", "VMInstance", "vminstances", false},
-	{"apps.cozystack.io", "v1alpha1", "VMDisk", "vmdisks", false},
+	{"apps.cozystack.io", cozystack.AdmissionVersion, "VMInstance", "vminstances", false},
+	{"apps.cozystack.io", cozystack.AdmissionVersion, "VMDisk", "vmdisks", false},
 	{"cozystack.io", "v1alpha1", "ApplicationDefinition", "applicationdefinitions", true},
 	{"cozystack.io", "v1alpha1", "WorkloadMonitor", "workloadmonitors", false},
 	{"kubeovn.io", "v1", "IP", "ips", true},

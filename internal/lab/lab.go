@@ -22,6 +22,7 @@ import (
 
 	"github.com/vmferry/vmferry/internal/lab/cdi"
 	"github.com/vmferry/vmferry/internal/lab/control"
+	"github.com/vmferry/vmferry/internal/lab/cozystack"
 	"github.com/vmferry/vmferry/internal/lab/estate"
 	"github.com/vmferry/vmferry/internal/lab/forklift"
 	"github.com/vmferry/vmferry/internal/lab/pki"
@@ -60,6 +61,7 @@ type Lab struct {
 	Config, WorkerConfig *rest.Config
 	CA                   *pki.Pair
 	CDI                  *cdi.CDI
+	Flux                 *cozystack.Flux
 	// Forklift is nil when RealForklift is not.
 	Forklift                                             *forklift.Forklift
 	Temporal, APIServer, Worker, RealForklift            *process.Process

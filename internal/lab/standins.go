@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509/pkix"
 	"errors"
@@ -66,7 +67,7 @@ func (l *Lab) seed(ctx context.Context) (err error) {
 	return errors.Join(err,
 		control.IgnoreExists(k8sclient.Secrets.In(kube, ControlNamespace).Create(ctx, source)),
 		control.IgnoreExists(k8sclient.Secrets.In(kube, ForkliftNamespace).Create(ctx, servingCert)),
-		cozystack.Seed(ctx, kube, l.hasFirmwareField()),
+		cozystack.Seed(ctx, kube, l.hasFirmwareField(), l.Estate.FluxWaitsForVMs),
 		cozystack.AddProfile(ctx, kube, deploy.WindowsEFIProfile, ControlNamespace))
 }
 
@@ -75,27 +76,38 @@ func (l *Lab) hasFirmwareField() bool {
 	return l.Estate.FirmwareField != nil && *l.Estate.FirmwareField
 }
 
-func (l *Lab) startStandIns(ctx context.Context) error {
-	webhook := cozystack.Webhook{Kube: l.Cluster.Kube}
-	url, err := l.serve(webhook)
-	if err == nil {
-		err = webhook.Register(ctx, url, l.CA.CertPEM)
-	}
-	if err != nil {
-		return err
-	}
+func (l *Lab) startStandIns(ctx context.Context) (err error) {
 	node.Start(l.Cluster, l.Path("volumes"))
 	if err := l.startCDI(ctx); err != nil {
 		return err
 	}
 	kubevirt.Start(l.Cluster, l.VCenter, byte(1+rand.IntN(250)))
-	cozystack.Start(l.Cluster, l.hasFirmwareField())
+	if err := l.startCozystack(ctx); err != nil {
+		return err
+	}
 	if l.ForkliftController != "" {
 		return l.startRealForklift(ctx)
 	}
 	l.Forklift = forklift.Start(l.Cluster, l.VCenter, time.Duration(l.Estate.PrecopyInterval))
 	l.InventoryURL, err = l.serve(l.Forklift)
 	return err
+}
+
+func (l *Lab) startCozystack(ctx context.Context) error {
+	apps, err := cozystack.NewAppsAPI(ctx, l.Cluster, l.Config, cmp.Or(time.Duration(l.Estate.FluxTimeout), cozystack.FluxTimeout))
+	if err != nil {
+		return err
+	}
+	identity, err := l.CA.IssueFor(pkix.Name{CommonName: cozystack.APIService}, cozystack.APIService)
+	if err != nil {
+		return err
+	}
+	address, err := l.serveAs(identity, apps.Handler())
+	if err != nil {
+		return err
+	}
+	l.Flux, err = cozystack.StartFlux(ctx, l.Cluster, l.hasFirmwareField())
+	return errors.Join(err, apps.Register(ctx, address.Port, l.CA.CertPEM))
 }
 
 // startCDI gives the proxy a certificate for its Service only, as it has behind Cozystack's ingress, which passes TLS through.

@@ -82,7 +82,7 @@ func testDoctor(t *testing.T, w *world) {
 		},
 		{withdraw("migrations.forklift.konveyor.io"), `failed forklift: Forklift is not installed.*Install Forklift`},
 		{withdraw("datavolumes.cdi.kubevirt.io"), `failed cdi: .* does not serve DataVolumes.*Install`},
-		{withdraw("vminstances.apps.cozystack.io"), `failed cozystack: .* does not serve VMInstances`},
+		{kubectl("delete", "apiservice", "v1alpha1.apps.cozystack.io"), `failed cozystack: .* does not serve VMInstances`},
 		{kubectl("delete", "validatingadmissionpolicybinding", "vmferry-vmferry"), `failed confinement: .* is missing.*Upgrade the chart`},
 		{
 			kubectl("patch", "role", "vmferry", "-n", lab.ControlNamespace, "--type=json", "-p", `[{"op":"test","path":"/rules/2/resources/0","value":"leases"},{"op":"remove","path":"/rules/2"}]`),

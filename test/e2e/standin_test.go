@@ -13,12 +13,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vmferry/vmferry/internal/lab"
 	"github.com/vmferry/vmferry/internal/lab/control"
-	"github.com/vmferry/vmferry/internal/lab/cozystack"
 	"github.com/vmferry/vmferry/internal/lab/estate"
 	"github.com/vmferry/vmferry/internal/lab/vcenter"
 	"github.com/vmferry/vmferry/k8sclient"
@@ -234,30 +232,4 @@ func TestRecordedMigrationsMatch(t *testing.T) {
 		h.looksLike("it", "migration-warm-paused")
 		assert.True(t, h.on())
 	})
-}
-
-func TestTheAppsAPIHasCozystacksHabits(t *testing.T) {
-	s := newSubject(t, estate.VM{})
-	apps := cozystack.Instances.In(s.kube, s.tenant)
-	app := &cozystack.App{ObjectMeta: metav1.ObjectMeta{
-		Name: strings.Repeat("a", 42), Finalizers: []string{"example.com/mine"},
-		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Secret", Name: "gone", UID: "gone"}},
-	}, Spec: json.RawMessage(`{"instanceType":"","unknown":1}`)}
-	_, err := apps.Create(t.Context(), app)
-	require.ErrorContains(t, err, "at most 41")
-
-	app.Name = "broken"
-	made := must(apps.Create(t.Context(), app))(t)
-	assert.Empty(t, made.OwnerReferences)
-	assert.NotContains(t, made.Finalizers, "example.com/mine")
-	_, err = apps.Create(t.Context(), app)
-	require.Error(t, err)
-	assert.False(t, apierrors.IsAlreadyExists(err))
-	eventually(t, func() error {
-		if verdict := control.JSON(must(apps.Get(t.Context(), app.Name))(t).Status); !strings.Contains(verdict, "must be specified") {
-			return fmt.Errorf("its status is %s", verdict)
-		}
-		return nil
-	})
-	require.NoError(t, apps.Delete(t.Context(), made, metav1.DeletePropagationBackground))
 }

@@ -74,9 +74,10 @@ rules:
   - {apiGroups: [instancetype.kubevirt.io], resources: [virtualmachineclusterinstancetypes], verbs: [get]}
   - {apiGroups: [cozystack.io], resources: [applicationdefinitions], resourceNames: [vm-instance], verbs: [get]}
   # The target.
-  - {apiGroups: [apps.cozystack.io], resources: [vminstances], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [apps.cozystack.io], resources: [vmdisks], verbs: [get, list, watch, create, delete]}
-  - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [get]}
+  - {apiGroups: [apps.cozystack.io], resources: [vminstances, vmdisks], verbs: [list, create]}
+  # An app is a view of its release, and only there does a write's precondition hold. Flux applies a release as
+  # a cluster administrator, so the policy keeps these writes to a few fields of vmferry's own releases.
+  - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [get, list, watch]}
   # The worker creates none, but Forklift admits a Plan or a Migration only from an author who could.
   - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [get, list, watch, create, patch, delete]}
@@ -116,9 +117,9 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - apiGroups: ["", batch, kubevirt.io, cdi.kubevirt.io, apps.cozystack.io]
+      - apiGroups: ["", batch, kubevirt.io, cdi.kubevirt.io, apps.cozystack.io, helm.toolkit.fluxcd.io]
         apiVersions: ["*"]
-        resources: [secrets, configmaps, persistentvolumeclaims, jobs, virtualmachines, datavolumes, vminstances, vmdisks]
+        resources: [secrets, configmaps, persistentvolumeclaims, jobs, virtualmachines, datavolumes, vminstances, vmdisks, helmreleases]
         operations: [CREATE, UPDATE, DELETE]
   matchConditions:
     - name: worker
@@ -145,6 +146,25 @@ spec:
       reason: Forbidden
     - expression: variables.resource != "virtualmachines" || request.operation != "CREATE"
       message: vmferry's worker creates no VirtualMachine itself
+      reason: Forbidden
+    - expression: >-
+        variables.resource != "helmreleases" || oldObject != null && has(oldObject.metadata.labels) &&
+        "apps.cozystack.io-vmferry.io/import" in oldObject.metadata.labels &&
+        oldObject.metadata.labels[?"apps.cozystack.io/application.kind"].orValue("") in ["VMInstance", "VMDisk"]
+      message: vmferry's worker changes and deletes only the HelmReleases of the VMInstances and VMDisks that it made
+      reason: Forbidden
+    # Each entry is a part of the release as it will be, as it was, and the keys in which the two may differ.
+    - expression: >-
+        variables.resource != "helmreleases" || request.operation != "UPDATE" || [
+          [dyn(object.metadata.labels), dyn(oldObject.metadata.labels), dyn([])],
+          [dyn(object.spec), dyn(oldObject.spec), dyn(["install", "upgrade", "values"])],
+          [dyn(object.spec.install), dyn(oldObject.spec.install), dyn(["disableWait"])],
+          [dyn(object.spec.upgrade), dyn(oldObject.spec.upgrade), dyn(["disableWait"])],
+          [dyn(object.spec.values), dyn(oldObject.spec.values), dyn(["runStrategy", "instanceProfile"])]
+        ].all(part,
+          part[0].all(key, key in part[2] || key in part[1] && part[0][key] == part[1][key]) &&
+          part[1].all(key, key in part[2] || key in part[0]))
+      message: vmferry's worker changes only a HelmRelease's wait, run strategy and instance profile
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -3,10 +3,10 @@
 package cozystack
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vmferry/vmferry/api"
@@ -24,33 +24,12 @@ const (
 )
 
 var (
-	instances   = k8sclient.Kind[app[instanceSpec]]{APIVersion: appsVersion, Name: "VMInstance", Resource: "vminstances"}
-	disks       = k8sclient.Kind[app[diskSpec]]{APIVersion: appsVersion, Name: "VMDisk", Resource: "vmdisks"}
-	releases    = k8sclient.Kind[release]{APIVersion: "helm.toolkit.fluxcd.io/v2", Name: "HelmRelease", Resource: "helmreleases"}
+	instances   = appKind[instanceSpec]{APIVersion: appsVersion, Name: "VMInstance", Resource: "vminstances", prefix: instancePrefix}
+	disks       = appKind[diskSpec]{APIVersion: appsVersion, Name: "VMDisk", Resource: "vmdisks", prefix: diskPrefix}
 	dataVolumes = k8sclient.Kind[dataVolume]{APIVersion: "cdi.kubevirt.io/v1beta1", Name: "DataVolume", Resource: "datavolumes"}
 	vms         = k8sclient.Kind[virtualMachine]{APIVersion: "kubevirt.io/v1", Name: "VirtualMachine", Resource: "virtualmachines"}
 	vmis        = k8sclient.Kind[runningVM]{APIVersion: "kubevirt.io/v1", Name: "VirtualMachineInstance", Resource: "virtualmachineinstances"}
 )
-
-type app[Spec any] struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              Spec `json:"spec"`
-	Status            struct {
-		Conditions []metav1.Condition `json:"conditions"`
-	} `json:"status,omitzero"`
-}
-
-// unready says why the app's release is not installed, or returns "".
-// Creating an app succeeds even when its chart cannot render.
-func (a *app[Spec]) unready() string {
-	switch ready := meta.FindStatusCondition(a.Status.Conditions, "Ready"); {
-	case ready == nil:
-		return "it has not been released yet"
-	case ready.Status != metav1.ConditionTrue:
-		return ready.Reason + ": " + ready.Message
-	}
-	return ""
-}
 
 // Target is one import's VMInstance and VMDisks.
 type Target struct {
@@ -76,10 +55,12 @@ func (t Target) Exists(ctx context.Context) (bool, error) {
 
 // CheckNamesFree refuses a target that would need a name held by another object.
 func (t Target) CheckNamesFree(ctx context.Context) error {
-	type name struct{ apiVersion, kind, resource, name string }
+	// An app's name is held by its release.
+	type name struct{ shown, apiVersion, resource, stored string }
+	releases := releasesOf[struct{}]()
 	names := []name{
-		{appsVersion, instances.Name, instances.Resource, t.Name},
-		{vms.APIVersion, vms.Name, vms.Resource, t.renderedName()},
+		{instances.Name + " " + t.Namespace + "/" + t.Name, releases.APIVersion, releases.Resource, t.renderedName()},
+		{vms.Name + " " + t.Namespace + "/" + t.renderedName(), vms.APIVersion, vms.Resource, t.renderedName()},
 	}
 	own, err := t.OwnDisks(ctx)
 	if err != nil {
@@ -89,14 +70,15 @@ func (t Target) CheckNamesFree(ctx context.Context) error {
 		if _, ours := own[disk]; ours {
 			continue // it waits for its upload
 		}
+		rendered := diskPrefix + disk
 		names = append(names,
-			name{appsVersion, disks.Name, disks.Resource, disk},
-			name{dataVolumes.APIVersion, dataVolumes.Name, dataVolumes.Resource, diskPrefix + disk},
-			name{"v1", k8sclient.Claims.Name, k8sclient.Claims.Resource, diskPrefix + disk})
+			name{disks.Name + " " + t.Namespace + "/" + disk, releases.APIVersion, releases.Resource, rendered},
+			name{dataVolumes.Name + " " + t.Namespace + "/" + rendered, dataVolumes.APIVersion, dataVolumes.Resource, rendered},
+			name{k8sclient.Claims.Name + " " + t.Namespace + "/" + rendered, "v1", k8sclient.Claims.Resource, rendered})
 	}
 	for _, n := range names {
-		kind := k8sclient.Kind[k8sclient.Meta]{APIVersion: n.apiVersion, Name: n.kind, Resource: n.resource}
-		found, err := kind.In(t.Kube, t.Namespace).Get(ctx, n.name)
+		kind := k8sclient.Kind[k8sclient.Meta]{APIVersion: n.apiVersion, Name: n.resource, Resource: n.resource}
+		found, err := kind.In(t.Kube, t.Namespace).Get(ctx, n.stored)
 		if err != nil {
 			return err
 		}
@@ -104,10 +86,10 @@ func (t Target) CheckNamesFree(ctx context.Context) error {
 			continue
 		}
 		fix := "Choose another name with --name (name)."
-		if id := found.Annotations[idAnnotation]; id != "" {
+		if id := cmp.Or(found.Annotations[idAnnotation], found.Annotations[appKeyPrefix+idAnnotation]); id != "" {
 			fix = "Import " + id + " made it. Choose another name with --name (name), or delete that VMInstance and its VMDisks if you no longer need their data."
 		}
-		return api.Errorf(api.CodeTargetExists, "%s %s/%s already exists, and vmferry overwrites nothing. %s", n.kind, t.Namespace, n.name, fix)
+		return api.Errorf(api.CodeTargetExists, "%s already exists, and vmferry overwrites nothing. %s", n.shown, fix)
 	}
 	return nil
 }

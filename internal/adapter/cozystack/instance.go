@@ -13,6 +13,7 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/rules/hardware"
 	"github.com/vmferry/vmferry/internal/rules/machine"
+	"github.com/vmferry/vmferry/k8sclient"
 )
 
 // instanceSpec spells out the empty values, because the chart's defaults are a
@@ -48,8 +49,23 @@ type named struct {
 	Name string `json:"name"`
 }
 
+// placeholderProfile names no profile, so the chart of a VMInstance that has it fails at once, and renders nothing.
+const placeholderProfile = "to-be-set-by-vmferry"
+
+// ensureInstance creates the VMInstance in two writes. The apps API cannot turn Flux's wait off for one app, and
+// a wait that has begun cannot be ended: it would hold one of the five workers that tenants share for ten minutes.
+// So the app is created unfit to render, and one edit of its release both turns the wait off and makes it fit.
+func (t Target) ensureInstance(ctx context.Context, hw hardware.Spec) (*app[instanceSpec], error) {
+	all := instances.In(t.Kube, t.Namespace)
+	instance, err := all.Ensure(ctx, t.newInstance(hw))
+	if err != nil || instance.Spec.InstanceProfile != placeholderProfile {
+		return instance, err
+	}
+	return all.Edit(ctx, instance, withoutWait(k8sclient.Edit{Op: "replace", Path: "/spec/values/instanceProfile", Value: hw.Profile})...)
+}
+
 func (t Target) newInstance(hw hardware.Spec) *app[instanceSpec] {
-	spec := instanceSpec{RunStrategy: halted, InstanceType: hw.InstanceType, InstanceProfile: hw.Profile}
+	spec := instanceSpec{RunStrategy: halted, InstanceType: hw.InstanceType, InstanceProfile: placeholderProfile}
 	if hw.InstanceType == "" {
 		spec.Resources = &instanceResources{
 			Cores: intstr.FromInt(hw.Cores), Sockets: intstr.FromInt(hw.Sockets), Memory: *resource.NewQuantity(hw.MemoryMiB<<20, resource.BinarySI),
@@ -80,18 +96,17 @@ func (t Target) BeginInstance(ctx context.Context, hw hardware.Spec) (begun bool
 			return false, err
 		}
 	}
-	_, err = instances.In(t.Kube, t.Namespace).Ensure(ctx, t.newInstance(hw))
+	_, err = t.ensureInstance(ctx, hw)
 	return err == nil, err
 }
 
 // EnsureInstance creates the VMInstance, halted, and checks the VM that
 // Cozystack renders from it. It returns what to wait for, or "" when done.
 func (t Target) EnsureInstance(ctx context.Context, hw hardware.Spec) (pending string, err error) {
-	instance, err := instances.In(t.Kube, t.Namespace).Ensure(ctx, t.newInstance(hw))
+	instance, err := t.ensureInstance(ctx, hw)
 	if err != nil {
 		return "", err
 	}
-	// The VMInstance's own Ready is no use here: Flux withholds it until the VM runs.
 	vm, err := vms.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
 	if vm == nil {
 		return "Cozystack to render VirtualMachine " + t.renderedName() + " (" + instance.unready() + ")", err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,78 +44,75 @@ type runningVM struct {
 	} `json:"status"`
 }
 
-type release struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		Values struct {
-			RunStrategy string `json:"runStrategy"`
-		} `json:"values"`
-	} `json:"spec"`
-	Status struct {
-		ObservedGeneration      int64 `json:"observedGeneration"`
-		LastAttemptedGeneration int64 `json:"lastAttemptedGeneration"`
-	} `json:"status"`
-}
-
-// halting reports whether Flux has finished with every earlier generation, and
-// works on one that says Halted. It may not finish that one for ten minutes,
-// because it waits for the VM to become ready.
-func (r *release) halting() bool {
-	return r.Spec.Values.RunStrategy == halted && max(r.Status.ObservedGeneration, r.Status.LastAttemptedGeneration) == r.Generation
-}
-
-// Start runs the VMInstance.
+// Start runs the VMInstance. It changes the rendered VM first, so that the start does not wait for Flux.
 func (t Target) Start(ctx context.Context) error {
+	// The VM is read first. A halt that comes after the next read changes it too, and the write to it then fails.
+	vm, err := vms.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
+	if err != nil {
+		return err
+	}
 	all := instances.In(t.Kube, t.Namespace)
 	instance, err := all.Get(ctx, t.Name)
-	if err == nil && (instance == nil || !t.Owner.Owns(instance)) {
+	switch {
+	case err != nil:
+		return err
+	case instance == nil || !t.Owner.Owns(instance):
 		return api.Errorf(api.CodeStartFailed, "VMInstance %s/%s was deleted or replaced before it could be started.", t.Namespace, t.Name)
 	}
-	if err == nil && instance.Annotations[startAnnotation] == startPending {
-		instance, err = all.Edit(ctx, t.Name,
-			k8sclient.Edit{Op: "test", Path: annotationPath(startAnnotation), Value: startPending},
-			k8sclient.Edit{Op: "replace", Path: annotationPath(startAnnotation), Value: startRequested},
-			k8sclient.Edit{Op: "add", Path: "/spec/runStrategy", Value: always})
+	pending := instance.Annotations[startAnnotation] == startPending
+	if vm != nil && vm.Annotations[startAnnotation] == "" && (pending || instance.Spec.RunStrategy == always) {
+		if err := t.changeVM(ctx, vm, startRequested, startedSpec(vm)); err != nil {
+			return err
+		}
 	}
-	if err != nil || instance.Spec.RunStrategy != always {
-		return err
+	if pending {
+		stillPending := k8sclient.Edit{Op: "test", Path: annotationPath(appKeyPrefix + startAnnotation), Value: startPending}
+		_, err = all.Edit(ctx, instance, append([]k8sclient.Edit{stillPending}, runStrategyEdits(always, startRequested)...)...)
 	}
-	// Flux is still waiting for the halted VM that it installed to become ready, and
-	// takes no new values for ten minutes. Starting the VM itself ends that wait.
-	vm, err := vms.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
-	if vm == nil || vm.Annotations[startAnnotation] != "" {
-		return err
-	}
-	return t.setRunStrategy(ctx, vm, always, startRequested)
+	return err
 }
 
-// setRunStrategy changes the rendered VM, if it is still as it was read.
-func (t Target) setRunStrategy(ctx context.Context, vm *virtualMachine, strategy, mark string) error {
+// windowsGraceSeconds is how long Windows gets to shut down. The chart allows every guest 30 seconds, which
+// cuts it off, and its profile an hour, for all of which a rollback of a hung guest would keep the source off.
+const windowsGraceSeconds = 120
+
+// startedSpec holds the longer grace only for this run, since Flux puts the chart's back in the template.
+func startedSpec(vm *virtualMachine) string {
+	if strings.HasPrefix(vm.Spec.Preference.Name, "windows") {
+		return fmt.Sprintf(`{"runStrategy":%q,"template":{"spec":{"terminationGracePeriodSeconds":%d}}}`, always, windowsGraceSeconds)
+	}
+	return fmt.Sprintf(`{"runStrategy":%q}`, always)
+}
+
+// runStrategyEdits are for a release. They turn the wait off again, which any update through the apps API turns back on.
+func runStrategyEdits(strategy, mark string) []k8sclient.Edit {
+	return withoutWait(
+		k8sclient.Edit{Op: "add", Path: annotationPath(appKeyPrefix + startAnnotation), Value: mark},
+		k8sclient.Edit{Op: "add", Path: "/spec/values/runStrategy", Value: strategy})
+}
+
+// changeVM merges spec into the rendered VM, if that is still as it was read.
+func (t Target) changeVM(ctx context.Context, vm *virtualMachine, mark, spec string) error {
 	_, err := vms.In(t.Kube, t.Namespace).Merge(ctx, vm.Name, fmt.Sprintf(
-		`{"metadata":{"resourceVersion":%q,"annotations":{%q:%q}},"spec":{"runStrategy":%q}}`, vm.ResourceVersion, startAnnotation, mark, strategy))
+		`{"metadata":{"resourceVersion":%q,"annotations":{%q:%q}},"spec":%s}`, vm.ResourceVersion, startAnnotation, mark, spec))
 	return err
 }
 
 // Halt stops a VMInstance that may have been started. It returns what to wait
 // for before calling it again, or "" once the target is off and will stay off.
 //
-// Cozystack applies changes late, so a start may still be on its way while
-// nothing runs. The apps API shows no generation; the release behind it does.
+// Flux applies changes late, so a start may still be on its way while nothing runs.
 func (t Target) Halt(ctx context.Context) (pending string, err error) {
 	instance, err := instances.In(t.Kube, t.Namespace).Get(ctx, t.Name)
 	if err != nil {
 		return "", err
 	}
 	if instance != nil && t.Owner.Owns(instance) {
-		if err := t.askToHalt(ctx, instance); err != nil {
+		if instance, err = t.askToHalt(ctx, instance); err != nil {
 			return "", err
 		}
 	}
-	r, err := releases.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
-	if err != nil {
-		return "", err
-	}
-	if instance != nil && r == nil || r != nil && !r.halting() {
+	if instance != nil && (instance.Spec.RunStrategy != halted || !instance.release.pastOlderValues()) {
 		return "Flux to take up runStrategy Halted in release " + t.renderedName(), nil
 	}
 	return t.Unhalted(ctx)
@@ -122,18 +120,21 @@ func (t Target) Halt(ctx context.Context) (pending string, err error) {
 
 // askToHalt changes the rendered VM too: Flux may be busy, and a start from the
 // dashboard or virtctl goes behind the release's back.
-func (t Target) askToHalt(ctx context.Context, instance *app[instanceSpec]) error {
-	if instance.Spec.RunStrategy != halted || instance.Annotations[startAnnotation] == startPending {
-		patch := fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}},"spec":{"runStrategy":%q}}`, startAnnotation, startRevoked, halted)
-		if _, err := instances.In(t.Kube, t.Namespace).Merge(ctx, t.Name, patch); err != nil {
-			return err
+func (t Target) askToHalt(ctx context.Context, instance *app[instanceSpec]) (_ *app[instanceSpec], err error) {
+	if instance.Spec.RunStrategy != halted || instance.Annotations[startAnnotation] == startPending || instance.release.waits() {
+		edits := runStrategyEdits(halted, startRevoked)
+		if instance.release.Annotations == nil {
+			edits = append([]k8sclient.Edit{{Op: "add", Path: "/metadata/annotations", Value: struct{}{}}}, edits...)
+		}
+		if instance, err = instances.In(t.Kube, t.Namespace).Edit(ctx, instance, edits...); err != nil {
+			return nil, err
 		}
 	}
 	vm, err := vms.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
 	if vm == nil || vm.Spec.RunStrategy == halted && vm.Annotations[startAnnotation] == startRevoked {
-		return err
+		return instance, err
 	}
-	return t.setRunStrategy(ctx, vm, halted, startRevoked)
+	return instance, t.changeVM(ctx, vm, startRevoked, fmt.Sprintf(`{"runStrategy":%q}`, halted))
 }
 
 // Unhalted says how the rendered VM runs or is about to, or returns "".

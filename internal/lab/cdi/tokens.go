@@ -7,13 +7,11 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vmferry/vmferry/internal/lab/control"
@@ -32,19 +30,7 @@ const (
 	tokenLife   = 5 * time.Minute
 )
 
-var (
-	services    = k8sclient.Kind[corev1.Service]{APIVersion: "v1", Name: "Service", Resource: "services"}
-	apiServices = k8sclient.Kind[apiService]{APIVersion: "apiregistration.k8s.io/v1", Name: "APIService", Resource: "apiservices"}
-	configs     = k8sclient.Kind[config]{APIVersion: "cdi.kubevirt.io/v1beta1", Name: "CDIConfig", Resource: "cdiconfigs"}
-)
-
-type apiService struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              json.RawMessage `json:"spec"`
-	Status            struct {
-		Conditions []metav1.Condition `json:"conditions"`
-	} `json:"status,omitzero"`
-}
+var configs = k8sclient.Kind[config]{APIVersion: "cdi.kubevirt.io/v1beta1", Name: "CDIConfig", Resource: "cdiconfigs"}
 
 type config struct {
 	metav1.ObjectMeta `json:"metadata"`
@@ -116,31 +102,15 @@ func (s *CDI) API() http.Handler {
 // Register tells the cluster of the token API on a port of loopback, and publishes the proxy's address and CA.
 func (s *CDI) Register(ctx context.Context, apiPort int, proxyURL string, ca []byte) error {
 	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name} }
-	aggregated := &apiService{ObjectMeta: named("v1beta1." + uploadGroup), Spec: fmt.Appendf(nil,
-		`{"group":%q,"version":"v1beta1","groupPriorityMinimum":1000,"versionPriority":15,"caBundle":%s,"service":{"namespace":%q,"name":"cdi-api","port":%d}}`,
-		uploadGroup, control.JSON(ca), Namespace, apiPort)}
 	published, err := configs.In(s.Kube, "").Create(ctx, &config{ObjectMeta: named("config")})
 	if err != nil {
 		return err
 	}
 	published.Status.URL = proxyURL
 	_, err = configs.In(s.Kube, "").UpdateStatus(ctx, published)
-	if err := errors.Join(err,
-		control.IgnoreExists(k8sclient.Namespaces.In(s.Kube, "").Create(ctx, &k8sclient.Meta{ObjectMeta: named(Namespace)})),
+	return errors.Join(err,
+		s.Aggregate(ctx, control.AggregatedAPI{Group: uploadGroup, Version: "v1beta1", Namespace: Namespace, Service: "cdi-api", Port: apiPort, CA: ca}),
 		control.IgnoreExists(control.ConfigMaps.In(s.Kube, Namespace).Create(ctx, &corev1.ConfigMap{
 			ObjectMeta: named("cdi-uploadproxy-signer-bundle"), Data: map[string]string{"ca-bundle.crt": string(ca)},
-		})),
-		control.IgnoreExists(services.In(s.Kube, Namespace).Create(ctx, &corev1.Service{
-			ObjectMeta: named("cdi-api"), Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "localhost"},
-		})),
-		control.IgnoreExists(apiServices.In(s.Kube, "").Create(ctx, aggregated))); err != nil {
-		return err
-	}
-	for range 1200 {
-		if aggregated, err = apiServices.In(s.Kube, "").Get(ctx, aggregated.Name); aggregated == nil || meta.IsStatusConditionTrue(aggregated.Status.Conditions, "Available") {
-			return err
-		}
-		time.Sleep(25 * time.Millisecond)
-	}
-	return fmt.Errorf("the API server does not reach CDI's token API: %v", aggregated.Status.Conditions)
+		})))
 }

@@ -170,6 +170,8 @@ type VMISpec struct {
 	} `json:"domain"`
 	Networks []Network `json:"networks,omitempty"`
 	Volumes  []Volume  `json:"volumes"`
+	// GraceSeconds is how long the guest gets to shut down.
+	GraceSeconds int64 `json:"terminationGracePeriodSeconds,omitempty"`
 }
 
 // CPU is a topology.

@@ -90,8 +90,12 @@ var profiles = []struct {
 	{"windows.11", "sata", "e1000e", secureEFI, true, newSize(2, "4Gi")},
 }
 
+// disableWaitAnnotation, on an ApplicationDefinition, has Flux wait for no app of that kind.
+const disableWaitAnnotation = "release.cozystack.io/helm-install-disable-wait"
+
 // Seed creates the profiles, instance types and the vm-instance ApplicationDefinition.
-func Seed(ctx context.Context, kube *k8sclient.Client, firmwareField bool) (err error) {
+// Without waitForVMs that has the annotation which docs/install.md asks for.
+func Seed(ctx context.Context, kube *k8sclient.Client, firmwareField, waitForVMs bool) (err error) {
 	for _, p := range profiles {
 		object := &preference{ObjectMeta: metav1.ObjectMeta{Name: p.name}}
 		object.Spec.Devices.DiskBus, object.Spec.Devices.NIC, object.Spec.Firmware.EFI, object.Spec.Requirements = p.bus, p.nic, p.efi, p.needs
@@ -108,6 +112,9 @@ func Seed(ctx context.Context, kube *k8sclient.Client, firmwareField bool) (err 
 		properties += `,"firmware":{"type":"object"}`
 	}
 	app := &definition{ObjectMeta: metav1.ObjectMeta{Name: "vm-instance"}}
+	if !waitForVMs {
+		app.Annotations = map[string]string{disableWaitAnnotation: "true"}
+	}
 	app.Spec.Application.Kind, app.Spec.Application.Schema = Instances.Name, `{"type":"object","properties":{`+properties+`}}`
 	return errors.Join(err, control.IgnoreExists(definitions.In(kube, "").Create(ctx, app)))
 }

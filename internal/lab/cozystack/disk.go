@@ -14,24 +14,34 @@ import (
 
 type diskChart struct{ *control.Cluster }
 
-func (c diskChart) install(ctx context.Context, r *release) (problem, err error) {
-	values := struct {
-		Storage      resource.Quantity `json:"storage"`
-		StorageClass string            `json:"storageClass"`
-		Source       struct {
-			Upload *struct{} `json:"upload"`
-		} `json:"source"`
-	}{Storage: resource.MustParse("5Gi"), StorageClass: "replicated"}
-	if problem := readValues(r, &values); problem != nil {
+type diskValues struct {
+	Storage      resource.Quantity `json:"storage"`
+	StorageClass string            `json:"storageClass"`
+	Source       struct {
+		Upload *struct{} `json:"upload"`
+	} `json:"source"`
+}
+
+func readDiskValues(r *release) (values diskValues, problem error) {
+	values = diskValues{Storage: resource.MustParse("5Gi"), StorageClass: "replicated"}
+	problem = readValues(r, &values)
+	return values, problem
+}
+
+func (c diskChart) check(ctx context.Context, r *release) (problem, err error) {
+	values, problem := readDiskValues(r)
+	if problem != nil {
 		return problem, nil
 	}
 	claim, err := k8sclient.Claims.In(c.Kube, r.Namespace).Get(ctx, r.Name)
-	if err != nil {
-		return nil, err
-	}
 	if claim != nil && values.Storage.Cmp(*claim.Spec.Resources.Requests.Storage()) > 0 {
 		return errors.New("the chart would run a Job to resize the claim, which the lab cannot do"), nil
 	}
+	return nil, err
+}
+
+func (c diskChart) install(ctx context.Context, r *release) (problem, err error) {
+	values, _ := readDiskValues(r) // check has read them
 	volumes := control.DataVolumes.In(c.Kube, r.Namespace)
 	existing, err := volumes.Get(ctx, r.Name)
 	if err != nil {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/vmferry/vmferry/internal/lab/control"
 )
@@ -14,6 +16,8 @@ import (
 type instanceChart struct {
 	*control.Cluster
 	firmwareField bool
+	// outdated holds the UID of each instance whose VM has had its template changed since it started.
+	outdated sync.Map
 }
 
 type instanceValues struct {
@@ -37,31 +41,46 @@ type instanceValues struct {
 	} `json:"firmware"`
 }
 
-func (c instanceChart) install(ctx context.Context, r *release) (problem, err error) {
-	values := instanceValues{RunStrategy: "Always", InstanceType: "u1.medium", InstanceProfile: "ubuntu"}
-	if problem := readValues(r, &values); problem != nil {
-		return problem, nil
+func readInstanceValues(r *release) (values instanceValues, problem error) {
+	values = instanceValues{RunStrategy: "Always", InstanceType: "u1.medium", InstanceProfile: "ubuntu"}
+	problem = readValues(r, &values)
+	return values, problem
+}
+
+func (c *instanceChart) install(ctx context.Context, r *release) (problem, err error) {
+	values, _ := readInstanceValues(r) // check has read them
+	address, err := podAddresses.In(c.Kube, "").Get(ctx, addressName(r.Namespace, r.Name))
+	if err != nil {
+		return nil, err
 	}
-	if problem, err := c.check(ctx, r.Namespace, values); problem != nil || err != nil {
-		return problem, err
-	}
-	vms, vm := control.VMs.In(c.Kube, r.Namespace), c.render(r, values)
-	existing, err := vms.Get(ctx, r.Name)
-	switch {
-	case err != nil:
-	case existing == nil:
-		_, err = vms.Create(ctx, vm)
-	case notAdoptable(existing.ObjectMeta) != nil:
-		problem = notAdoptable(existing.ObjectMeta)
-	default:
-		existing.Spec = vm.Spec
-		_, err = vms.Update(ctx, existing)
-	}
+	vms, vm := control.VMs.In(c.Kube, r.Namespace), c.render(r, values, address)
+	// Helm forces its way, so a write that comes in between does not stop it.
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		existing, err := vms.Get(ctx, r.Name)
+		switch {
+		case err != nil:
+		case existing == nil:
+			_, err = vms.Create(ctx, vm)
+		case notAdoptable(existing.ObjectMeta) != nil:
+			problem = notAdoptable(existing.ObjectMeta)
+		default:
+			if running := control.Watch(c.Cluster, control.VMIs).Get(r.Namespace, r.Name); running != nil && !control.Same(existing.Spec.Template, vm.Spec.Template) {
+				c.outdated.Store(running.UID, true)
+			}
+			existing.Spec = vm.Spec
+			_, err = vms.Update(ctx, existing)
+		}
+		return err
+	})
 	return problem, err
 }
 
 // check makes the chart's own refusals, then those of KubeVirt's admission.
-func (c instanceChart) check(ctx context.Context, namespace string, values instanceValues) (problem, err error) {
+func (c *instanceChart) check(ctx context.Context, r *release) (problem, err error) {
+	values, problem := readInstanceValues(r)
+	if problem != nil {
+		return problem, nil
+	}
 	size := values.Resources
 	sockets, memory := size.Sockets.Value(), size.Memory
 	if values.InstanceType != "" {
@@ -86,18 +105,22 @@ func (c instanceChart) check(ctx context.Context, namespace string, values insta
 		}
 	}
 	for _, disk := range values.Disks {
-		if found, err := control.DataVolumes.In(c.Kube, namespace).Get(ctx, prefixes[Disks.Name]+disk.Name); found == nil {
+		if found, err := control.DataVolumes.In(c.Kube, r.Namespace).Get(ctx, prefixes[Disks.Name]+disk.Name); found == nil {
 			return fmt.Errorf("specified disk not exists in cluster: %s", disk.Name), err
 		}
 	}
 	return nil, nil
 }
 
-func (c instanceChart) render(r *release, values instanceValues) *control.VM {
+func (c *instanceChart) render(r *release, values instanceValues, address *podAddress) *control.VM {
 	vm := &control.VM{ObjectMeta: helmMeta(r)}
 	vm.Labels["app.kubernetes.io/name"] = "vm-instance"
 	vm.Spec.RunStrategy, vm.Spec.Template.Metadata.Labels = values.RunStrategy, vm.Labels
+	if address != nil {
+		vm.Spec.Template.Metadata.Annotations = map[string]string{"ovn.kubernetes.io/mac_address": address.Spec.MAC, "ovn.kubernetes.io/ip_address": address.Spec.IP}
+	}
 	spec := &vm.Spec.Template.Spec
+	spec.GraceSeconds = 30
 	if values.InstanceType != "" {
 		vm.Spec.InstanceType = &control.Named{Kind: instanceTypes.Name, Name: values.InstanceType}
 	} else {
@@ -128,11 +151,21 @@ func (c instanceChart) render(r *release, values instanceValues) *control.VM {
 	return vm
 }
 
-func (c instanceChart) ready(ctx context.Context, r *release) (bool, error) {
+// ready is false for an outdated instance until it is restarted. KubeVirt advances a VM's observedGeneration
+// only while its template is that of the running instance (pkg/virt-controller/watch/vm/vm.go), and Helm waits for that.
+func (c *instanceChart) ready(ctx context.Context, r *release) (bool, error) {
 	vm, err := control.VMs.In(c.Kube, r.Namespace).Get(ctx, r.Name)
-	return vm != nil && vm.Status.Ready && vm.Spec.RunStrategy != "Halted", err
+	if vm == nil || !vm.Status.Ready || vm.Spec.RunStrategy == "Halted" {
+		return false, err
+	}
+	running, err := control.VMIs.In(c.Kube, r.Namespace).Get(ctx, r.Name)
+	if running == nil {
+		return false, err
+	}
+	_, outdated := c.outdated.Load(running.UID)
+	return !outdated, nil
 }
 
-func (c instanceChart) uninstall(ctx context.Context, namespace, name string) error {
+func (c *instanceChart) uninstall(ctx context.Context, namespace, name string) error {
 	return deleteIf(ctx, control.VMs.In(c.Kube, namespace), name, func(vm *control.VM) bool { return notAdoptable(vm.ObjectMeta) == nil })
 }

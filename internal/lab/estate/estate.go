@@ -53,6 +53,8 @@ type Estate struct {
 	Delay           Duration `yaml:"delay,omitempty"`
 	PrecopyInterval Duration `yaml:"precopyInterval,omitempty"`
 	FirmwareField   *bool    `yaml:"firmwareField,omitempty"`
+	FluxWaitsForVMs bool     `yaml:"fluxWaitsForVMs,omitempty"`
+	FluxTimeout     Duration `yaml:"fluxTimeout,omitempty"`
 	VDDK            *bool    `yaml:"vddk,omitempty"`
 	Password        string   `yaml:"password,omitempty"`
 	VMs             []VM     `yaml:"vms,omitempty"`
