@@ -25,6 +25,7 @@ const (
 	CodeVDDKMissing           Code = "VDDKMissing"
 	CodeForkliftNotInstalled  Code = "ForkliftNotInstalled"
 	CodeCozystackNotInstalled Code = "CozystackNotInstalled"
+	CodeFluxBusy              Code = "FluxBusy"
 	CodeNamespaceNotAllowed   Code = "NamespaceNotAllowed"
 	CodeNamespaceNotFound     Code = "NamespaceNotFound"
 	CodeStorageClassUnusable  Code = "StorageClassUnusable"

@@ -57,9 +57,8 @@ func (t Target) Exists(ctx context.Context) (bool, error) {
 func (t Target) CheckNamesFree(ctx context.Context) error {
 	// An app's name is held by its release.
 	type name struct{ shown, apiVersion, resource, stored string }
-	releases := releasesOf[struct{}]()
 	names := []name{
-		{instances.Name + " " + t.Namespace + "/" + t.Name, releases.APIVersion, releases.Resource, t.renderedName()},
+		{instances.Name + " " + t.Namespace + "/" + t.Name, anyReleases.APIVersion, anyReleases.Resource, t.renderedName()},
 		{vms.Name + " " + t.Namespace + "/" + t.renderedName(), vms.APIVersion, vms.Resource, t.renderedName()},
 	}
 	own, err := t.OwnDisks(ctx)
@@ -72,7 +71,7 @@ func (t Target) CheckNamesFree(ctx context.Context) error {
 		}
 		rendered := diskPrefix + disk
 		names = append(names,
-			name{disks.Name + " " + t.Namespace + "/" + disk, releases.APIVersion, releases.Resource, rendered},
+			name{disks.Name + " " + t.Namespace + "/" + disk, anyReleases.APIVersion, anyReleases.Resource, rendered},
 			name{dataVolumes.Name + " " + t.Namespace + "/" + rendered, dataVolumes.APIVersion, dataVolumes.Resource, rendered},
 			name{k8sclient.Claims.Name + " " + t.Namespace + "/" + rendered, "v1", k8sclient.Claims.Resource, rendered})
 	}

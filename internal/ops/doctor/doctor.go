@@ -83,7 +83,7 @@ func (d Doctor) checkCluster(ctx context.Context, n *notes) {
 	// A source's default engine must work. The other is only an option.
 	c.forForklift, c.forDirect = Warning, Warning
 	checks := []func(context.Context, *notes){
-		bounded(c.checkPermissions), bounded(c.checkStaging), bounded(c.checkCozystack), bounded(c.checkStorage), bounded(c.checkCDI), bounded(c.checkForklift),
+		bounded(c.checkPermissions), bounded(c.checkStaging), bounded(c.checkCozystack), bounded(c.checkFlux), bounded(c.checkStorage), bounded(c.checkCDI), bounded(c.checkForklift),
 		bounded(c.checkBackups),
 	}
 	for _, s := range sources {

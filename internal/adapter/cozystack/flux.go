@@ -1,0 +1,143 @@
+package cozystack
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/rules/readiness"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+// How Cozystack spreads tenants over helm-controllers (internal/fluxshardoperator/config.go).
+const (
+	fluxNamespace = "cozy-fluxcd"
+	// shardLabel is on each release, and tenantShardLabel on a tenant's namespace.
+	shardLabel       = "sharding.fluxcd.io/key"
+	tenantShardLabel = "internal.cozystack.io/flux-shard"
+	// firstShard has the tenants that have been given no other, and before 1.6 all of them.
+	firstShard = "tenants"
+)
+
+var (
+	ownAccess   = k8sclient.Kind[authorizationv1.SelfSubjectAccessReview]{APIVersion: "authorization.k8s.io/v1", Name: "SelfSubjectAccessReview", Resource: "selfsubjectaccessreviews"}
+	anyReleases = releasesOf[anyValues]()
+)
+
+// anyValues reads the values of any chart.
+type anyValues struct {
+	Source json.RawMessage `json:"source"`
+}
+
+// uploads reports whether a VMDisk waits for its bytes.
+func (v anyValues) uploads() bool { return bytes.Contains(v.Source, []byte(`"upload"`)) }
+
+// CheckReleaseRights refuses an account that could make a VMInstance but not turn its wait off, start it or halt it.
+func (c Cluster) CheckReleaseRights(ctx context.Context, namespace string) error {
+	review, err := ownAccess.In(c.Kube, "").Create(ctx, &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+		ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: namespace, Verb: "patch", Group: fluxGroup, Resource: anyReleases.Resource},
+	}})
+	if err != nil || review.Status.Allowed {
+		return err
+	}
+	return api.Errorf(api.CodePermissionDenied, "The worker may not patch HelmReleases in %s, so it could neither keep Flux from waiting for the target nor start it. "+
+		"Install or upgrade vmferry's chart, which grants that right and confines it.", namespace)
+}
+
+// ShardOf reads the helm-controller that a tenant's releases go to.
+func (c Cluster) ShardOf(ctx context.Context, namespace string) (readiness.Shard, error) {
+	tenant, err := k8sclient.Namespaces.In(c.Kube, "").Get(ctx, namespace)
+	if err != nil {
+		return readiness.Shard{}, err
+	}
+	name := firstShard
+	if tenant != nil {
+		name = cmp.Or(tenant.Labels[tenantShardLabel], firstShard)
+	}
+	found, err := anyReleases.In(c.Kube, "").List(ctx, shardLabel+"="+name)
+	if err != nil {
+		return readiness.Shard{}, err
+	}
+	return c.shard(ctx, name, found)
+}
+
+// Shards reads each helm-controller that has releases of tenants.
+func (c Cluster) Shards(ctx context.Context) (all []readiness.Shard, err error) {
+	found, err := anyReleases.In(c.Kube, "").List(ctx, shardLabel)
+	if err != nil {
+		return nil, err
+	}
+	byShard := map[string][]*release[anyValues]{}
+	for _, r := range found {
+		byShard[r.Labels[shardLabel]] = append(byShard[r.Labels[shardLabel]], r)
+	}
+	for _, name := range slices.Sorted(maps.Keys(byShard)) {
+		shard, err := c.shard(ctx, name, byShard[name])
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, shard)
+	}
+	return all, nil
+}
+
+func (c Cluster) shard(ctx context.Context, name string, releases []*release[anyValues]) (readiness.Shard, error) {
+	controllers, err := pods.In(c.Kube, fluxNamespace).List(ctx, fmt.Sprintf("app.kubernetes.io/name in (helm-controller-%s,flux-%[1]s)", name))
+	shard := readiness.Shard{Name: name, Workers: workersOf(controllers)}
+	for _, r := range releases {
+		if r.Spec.Suspend {
+			continue
+		}
+		_, ours := r.Labels[appKeyPrefix+k8sclient.OwnerLabel]
+		state := readiness.Release{Namespace: r.Namespace, Name: r.Name, Waits: r.waits(), HandedOff: ours && r.Labels[kindLabel] == disks.Name && !r.Spec.Values.uploads()}
+		if ready := meta.FindStatusCondition(r.Status.Conditions, "Ready"); ready != nil && ready.Status == metav1.ConditionFalse {
+			state.Failure = ready.Message
+		}
+		if reconciling := meta.FindStatusCondition(r.Status.Conditions, "Reconciling"); reconciling != nil {
+			// Flux also says Progressing while a release waits for its chart or another release, which takes no worker.
+			state.Running = reconciling.Reason == "Progressing" && strings.HasPrefix(reconciling.Message, "Running '")
+		}
+		shard.Releases = append(shard.Releases, state)
+	}
+	return shard, err
+}
+
+// workersOf reads the controller's flag. With no Pod by the names that Cozystack has used so far, it assumes the default.
+func workersOf(controllers []*corev1.Pod) int {
+	if len(controllers) == 0 {
+		return readiness.DefaultFluxWorkers
+	}
+	for _, pod := range controllers {
+		if !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }) {
+			continue
+		}
+		for _, container := range pod.Spec.Containers {
+			for _, arg := range container.Args {
+				text, isFlag := strings.CutPrefix(arg, "--concurrent=")
+				if count, err := strconv.Atoi(text); isFlag && err == nil {
+					return count
+				}
+			}
+		}
+		return readiness.DefaultFluxWorkers
+	}
+	return 0
+}
+
+// WaitsForVMs reports whether Flux is to wait for a VMInstance that anyone creates or updates through the apps API.
+func (c Cluster) WaitsForVMs(ctx context.Context) (bool, error) {
+	found, err := definitions.In(c.Kube, "").Get(ctx, "vm-instance")
+	return found != nil && found.Annotations["release.cozystack.io/helm-install-disable-wait"] != "true", err
+}
