@@ -36,7 +36,7 @@ linters:
           deny: [{pkg: go.temporal.io}, {pkg: k8s.io}, {pkg: github.com/vmware/govmomi}]
         workflows:
           list-mode: strict
-          files: ["**/workflows/**", "!$test"]
+          files: ["**/workflows/**", "**/internal/engine/driver*.go", "**/internal/engine/*/driver*.go", "!$test"]
           allow:
             - $gostd
             - go.temporal.io/api/enums

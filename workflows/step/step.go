@@ -79,7 +79,8 @@ func (s Step[In, Out]) Start(ctx workflow.Context, r Runner, in In) *Future[Out]
 // InOrder runs parts of a workflow one after another, until one fails.
 func InOrder(ctx workflow.Context, parts ...func(workflow.Context) *api.Error) *api.Error {
 	for _, part := range parts {
-		if failure := part(ctx); failure != nil {
+		failure := part(ctx)
+		if failure != nil {
 			return failure
 		}
 	}

@@ -73,7 +73,8 @@ func mergeObjects(parts []any) (json.RawMessage, error) {
 			return nil, err
 		}
 		var fields map[string]json.RawMessage
-		if err := json.Unmarshal(encoded, &fields); err != nil {
+		err = json.Unmarshal(encoded, &fields)
+		if err != nil {
 			return nil, err
 		}
 		for name, value := range fields {

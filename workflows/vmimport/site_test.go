@@ -59,7 +59,9 @@ func newSite(t *testing.T) *site {
 	workflows.Register(s.env, timing.Default(), true, engines.All)
 	s.env.RegisterDynamicActivity(func(ctx context.Context, args converter.EncodedValues) (any, error) {
 		var input json.RawMessage
-		assert.NoError(t, args.Get(&input))
+		if err := args.Get(&input); err != nil {
+			return nil, err
+		}
 		return s.call(activity.GetInfo(ctx).ActivityType.Name, input)
 	}, activity.DynamicRegisterOptions{})
 	return s
@@ -120,6 +122,10 @@ func (s *site) effect(name string, input json.RawMessage) any {
 		return s.wasOn
 	case "TurnBack":
 		return activities.WentBack{Held: s.held, Committed: s.committed}
+	case "Reopen":
+		var in activities.ReopenInput
+		goingBack := assert.NoError(s.t, json.Unmarshal(input, &in)) && in.Rollback
+		return activities.Reopened{Committed: s.committed, GoingBack: goingBack, Status: api.ImportStatus{Engine: s.engine}}
 	case "HaltTarget":
 		s.targetOn = false
 	case "RestoreSource":

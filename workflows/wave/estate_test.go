@@ -55,13 +55,15 @@ type estate struct {
 	pace *activities.Pace
 	// events is the most that the wave's history could hold: as if no two things ever shared a workflow task.
 	events int
+	// delivered counts what the webhooks were sent.
+	delivered map[api.EventType]int
 }
 
 func newEstate(t *testing.T, start string, guests map[string]*guest) *estate {
 	t.Helper()
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
-	e := &estate{t: t, env: suite.NewTestWorkflowEnvironment(), guests: guests}
+	e := &estate{t: t, env: suite.NewTestWorkflowEnvironment(), guests: guests, delivered: map[api.EventType]int{}}
 	e.env.SetStartTime(moment(start))
 	e.env.SetTestTimeout(time.Minute)
 	e.env.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{e}, DeadlockDetectionTimeout: time.Minute})
@@ -186,6 +188,10 @@ func (e *estate) play(vm, name string, input any) (takes time.Duration, effect f
 		return 0, result(true)
 	case "Commit":
 		return g.commitTime, result(nil)
+	case "Deliver":
+		e.delivered[input.(activities.DeliveryInput).Event.Type]++
+	case "WatchApp":
+		return 365 * 24 * time.Hour, result(nil)
 	case "HaltTarget":
 		g.targetOn = false
 	case "FindRecord":
