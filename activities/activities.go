@@ -1,47 +1,22 @@
-// Package activities holds the steps of an import. Each reads what it needs from
-// the VM's record, is safe to repeat, and may be cut short at any write.
+// Package activities is the contract between workflows and activities: the activities' names, and
+// the types of their arguments and results. All of these are stored in histories.
 //
-// Programs start vmferry's workflows through package starter and run them
-// through package worker; they have no need to call an activity.
+// The code is in the packages below, by the part of the path that it serves. Each activity reads what
+// it needs from the VM's record, is safe to repeat, and may be cut short at any write.
+//
+// None of this is for other modules to import: see packages starter and worker.
 package activities
 
-import (
-	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/adapter/cozystack"
-	"github.com/vmferry/vmferry/internal/adapter/forklift"
-	"github.com/vmferry/vmferry/internal/adapter/source"
-	"github.com/vmferry/vmferry/internal/disk/pump"
-	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/wiring"
-)
+import "github.com/vmferry/vmferry/api"
 
 // WaitQueue is the task queue of the activities that wait, so that they never
 // take the slot of one that acts.
 const WaitQueue = api.TaskQueue + "-waits"
 
-// Activities is what the steps share. Its exported methods are the activities,
-// and their names are stored in histories.
-type Activities struct {
-	dependencies
-	bandwidth pump.Limits
-}
-
-type dependencies = wiring.Dependencies
-
-// New returns the activities of one worker. Only package worker can call it.
-func New(d wiring.Dependencies) *Activities { return &Activities{dependencies: d} }
-
-func (a *Activities) sources() source.Store {
-	return source.Store{Kube: a.Kube, Namespace: a.Namespace}
-}
-func (a *Activities) records() record.Store {
-	return record.Store{Kube: a.Kube, Namespace: a.Namespace}
-}
-func (a *Activities) cluster() cozystack.Cluster { return cozystack.Cluster{Kube: a.Kube} }
-
-func (a *Activities) forklift() forklift.Client {
-	return forklift.Client{Kube: a.Kube, Namespace: a.Namespace}
-}
+// Permanent is the type of an activity error that trying again will not cure.
+// Its details are an api.Error. It is not marked non-retryable, because the
+// steps that put a source back are retried whatever the error.
+const Permanent = "Permanent"
 
 // Ref names a record and the run that holds it. A step refuses to act on a
 // record that another run holds.
@@ -51,8 +26,8 @@ type Ref struct {
 	Run string `json:"run"`
 }
 
-// AttemptRef names one try at the transfer.
-type AttemptRef struct {
-	Ref
-	Attempt int `json:"attempt"`
-}
+// Referrer is an argument that is a Ref, or embeds one.
+type Referrer interface{ Reference() Ref }
+
+// Reference returns the Ref itself.
+func (r Ref) Reference() Ref { return r }

@@ -118,9 +118,14 @@ type UploadState struct {
 	Disks []UploadDisk `json:"disks,omitempty"`
 }
 
-// UploadDisk is a VMDisk that waits for its bytes.
+// UploadDisk is a staged volume that waits for its bytes.
 type UploadDisk struct {
+	// Name is the VMDisk that it is to become.
 	Name string `json:"name"`
+	// Namespace and Claim name its DataVolume and claim. They are empty for an upload that a worker
+	// without a staging namespace has prepared, which fills the VMDisk's own in the target's namespace.
+	Namespace string `json:"namespace,omitempty"`
+	Claim     string `json:"claim,omitempty"`
 	// UID is that of its DataVolume. A sender that finds another is looking at another cluster, or another disk.
 	UID string `json:"uid"`
 	// SHA256 is set once SignalSent has come for it.

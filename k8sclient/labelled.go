@@ -13,8 +13,13 @@ type Labelled struct {
 }
 
 // Labelled lists the objects of every owner. A cluster that does not have the kind has none.
-func (o Objects[T]) Labelled(ctx context.Context) (found []Labelled, err error) {
-	objects, err := o.List(ctx, OwnerLabel)
+func (o Objects[T]) Labelled(ctx context.Context) ([]Labelled, error) {
+	return o.LabelledWith(ctx, OwnerLabel)
+}
+
+// LabelledWith is Labelled for the objects that match a label selector.
+func (o Objects[T]) LabelledWith(ctx context.Context, selector string) (found []Labelled, err error) {
+	objects, err := o.List(ctx, selector)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}

@@ -12,6 +12,9 @@ import (
 // OwnerLabel marks what vmferry made. Its value names the import.
 const OwnerLabel = "vmferry.io/import"
 
+// StagedLabel marks an object of a copy in progress, as against a part of a target. Its value is the control namespace.
+const StagedLabel = "vmferry.io/staged-by"
+
 // Owner is a value of OwnerLabel.
 type Owner string
 
@@ -75,7 +78,7 @@ func (o Objects[T]) DeleteAll(ctx context.Context, selector string) ([]string, e
 }
 
 // DeleteUnread deletes what matches a label selector, without listing it. The reply holds
-// the objects and is dropped, so only an admission policy keeps this right from being one to read.
+// the objects and is dropped, so this right is as good as one to read them.
 func (o Objects[T]) DeleteUnread(ctx context.Context, selector string) error {
 	if selector == "" {
 		return errNoSelector

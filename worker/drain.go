@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -11,14 +12,14 @@ import (
 // waitGrace is how long an activity on the queue of waits may go on in a worker that stops.
 const waitGrace = time.Second
 
-// drainer hands waits over to another worker at once, and lets direct copies go on. A download
-// from ESXi cannot be resumed, so another worker would begin each disk anew, with the source off.
+// drainer hands waits over to another worker at once, and lets those activities go on that another would have to begin anew.
 type drainer struct {
 	interceptor.WorkerInterceptorBase
+	draining []string
 }
 
-func (*drainer) InterceptActivity(ctx context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
-	if activity.GetInfo(ctx).ActivityType.Name == "CopyDisks" {
+func (d *drainer) InterceptActivity(ctx context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
+	if slices.Contains(d.draining, activity.GetInfo(ctx).ActivityType.Name) {
 		return next
 	}
 	return &yielding{interceptor.ActivityInboundInterceptorBase{Next: next}}

@@ -12,13 +12,17 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/interceptor"
 	sdk "go.temporal.io/sdk/worker"
 	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
 	"github.com/vmferry/vmferry/activities"
+	"github.com/vmferry/vmferry/activities/all"
+	"github.com/vmferry/vmferry/activities/execution"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/adapter/cdi"
 	"github.com/vmferry/vmferry/internal/adapter/forklift"
@@ -26,8 +30,8 @@ import (
 	"github.com/vmferry/vmferry/internal/engine/engines"
 	"github.com/vmferry/vmferry/internal/ops/metrics"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/rules/naming"
 	"github.com/vmferry/vmferry/internal/rules/timing"
-	"github.com/vmferry/vmferry/internal/wiring"
 	"github.com/vmferry/vmferry/k8sclient"
 	"github.com/vmferry/vmferry/workflows"
 )
@@ -56,6 +60,8 @@ type Options struct {
 
 	// ControlNamespace holds sources, records and Forklift's objects.
 	ControlNamespace string
+	// StagingNamespace holds every copy in progress, out of tenants' sight. By default it is ControlNamespace with "-staging".
+	StagingNamespace string
 	// AllowedNamespaces holds patterns, as for path.Match, of the namespaces to import into.
 	AllowedNamespaces []string
 	ForkliftNamespace string
@@ -87,11 +93,32 @@ func (o Options) Validate() error {
 	if address, err := url.Parse(o.InventoryURL); o.InventoryURL != "" && (err != nil || address.Scheme != "https" || address.Host == "") {
 		return fmt.Errorf("the inventory URL %q must start with https://, because a token is sent to it", o.InventoryURL)
 	}
+	if err := o.validateStaging(); err != nil {
+		return err
+	}
 	if o.Drain < 0 {
 		return fmt.Errorf("the time to drain is %s: give 0 or more, as in 30m", o.Drain)
 	}
 	_, err := timing.Parse(o.Deadlines)
 	return cmp.Or(err, o.uploadProxy().Validate())
+}
+
+func (o Options) namespaces() (control, staging string) {
+	control = cmp.Or(o.ControlNamespace, DefaultControlNamespace)
+	return control, cmp.Or(o.StagingNamespace, naming.Staging(control))
+}
+
+func (o Options) validateStaging() error {
+	control, staging := o.namespaces()
+	switch problems := validation.IsDNS1123Label(staging); {
+	case problems != nil:
+		return fmt.Errorf("the staging namespace %q is not a valid name (%s): give another with --staging-namespace", staging, problems[0])
+	case staging == control:
+		return fmt.Errorf("the staging namespace is the control namespace, %q, whose Secrets the worker must not be able to delete: give another with --staging-namespace", staging)
+	case strings.HasPrefix(staging, "tenant-"):
+		return fmt.Errorf("the staging namespace %q is named as a tenant's, and would show that tenant every copy and the vCenter password: give another with --staging-namespace", staging)
+	}
+	return nil
 }
 
 func (o Options) uploadProxy() cdi.Access {
@@ -110,7 +137,11 @@ func Run(ctx context.Context, o Options) error {
 	}
 	defer kube.Close()
 	shared := o.dependencies(kube)
-	steps := activities.New(shared)
+	steps := all.Activities(shared, engines.All)
+	// Each preflight tries again, and reports it where the operator looks.
+	if err := shared.EnsureStaging(ctx, shared.Staging); err != nil {
+		logger.Warn("The staging namespace is not ready", zap.Error(err))
+	}
 	defer shared.VCenters.Close(context.WithoutCancel(ctx))
 
 	fatal := make(chan error, 2)
@@ -125,7 +156,7 @@ func Run(ctx context.Context, o Options) error {
 		following, stop := context.WithCancel(context.WithoutCancel(ctx))
 		defer stop()
 		state = metrics.NewState(following, o.Temporal, record.Store{Kube: kube, Namespace: shared.Namespace}, logger)
-		work, collectors := metrics.NewWork()
+		work, collectors := metrics.NewWork(named(steps, func(step *execution.Registered) bool { return step.MovesBytes }))
 		for _, collector := range append(collectors, state) {
 			if err := o.Metrics.Register(collector); err != nil {
 				return fmt.Errorf("register metrics: %w", err)
@@ -136,7 +167,7 @@ func Run(ctx context.Context, o Options) error {
 	}
 	acting := sdk.New(o.Temporal, api.TaskQueue, options)
 	options.DisableWorkflowWorker, options.MaxConcurrentActivityExecutionSize, options.WorkerStopTimeout = true, waitSlots, waitGrace+o.Drain
-	options.Interceptors = append(options.Interceptors, &drainer{})
+	options.Interceptors = append(options.Interceptors, &drainer{draining: named(steps, func(step *execution.Registered) bool { return step.Drains })})
 	waiting := sdk.New(o.Temporal, activities.WaitQueue, options)
 	searchable := ensureSearchAttributes(ctx, o.Temporal, cmp.Or(o.TemporalNamespace, client.DefaultNamespace), logger)
 	workflows.Register(acting, shared.Timing, searchable, engines.All)
@@ -150,7 +181,9 @@ func Run(ctx context.Context, o Options) error {
 		stopping.Wait()
 	}()
 	for _, w := range []sdk.Worker{waiting, acting} {
-		w.RegisterActivity(steps)
+		for _, step := range steps {
+			w.RegisterActivityWithOptions(step.Func, activity.RegisterOptions{Name: step.Name})
+		}
 		if err := w.Start(); err != nil {
 			return fmt.Errorf("start the worker: %w", err)
 		}
@@ -164,7 +197,7 @@ func Run(ctx context.Context, o Options) error {
 		o.OnReady()
 	}
 	logger.Info("vmferry worker is ready", zap.String("cluster", o.Kube.Host), zap.String("controlNamespace", shared.Namespace),
-		zap.Strings("allowedNamespaces", shared.Allowed), zap.String("inventory", shared.Inventory.URL))
+		zap.String("stagingNamespace", shared.Staging), zap.Strings("allowedNamespaces", shared.Allowed), zap.String("inventory", shared.Inventory.URL))
 	select {
 	case <-ctx.Done():
 		logger.Info("vmferry worker is stopping", zap.Stringer("drain", o.Drain))
@@ -174,10 +207,19 @@ func Run(ctx context.Context, o Options) error {
 	}
 }
 
-func (o Options) dependencies(kube *k8sclient.Client) wiring.Dependencies {
-	d := wiring.Dependencies{
-		Kube: kube, Namespace: cmp.Or(o.ControlNamespace, DefaultControlNamespace), Allowed: o.AllowedNamespaces, VCenters: &vsphere.Pool{},
+// named returns the names of the activities that are chosen.
+func named(steps []*execution.Registered, chosen func(*execution.Registered) bool) (names []string) {
+	for _, step := range steps {
+		if chosen(step) {
+			names = append(names, step.Name)
+		}
 	}
+	return names
+}
+
+func (o Options) dependencies(kube *k8sclient.Client) *execution.Worker {
+	d := &execution.Worker{Kube: kube, Allowed: o.AllowedNamespaces, VCenters: &vsphere.Pool{}}
+	d.Namespace, d.Staging = o.namespaces()
 	d.UploadProxy = o.uploadProxy()
 	d.UploadProxy.APIServer = o.Kube.Host
 	d.Timing, _ = timing.Parse(o.Deadlines) // Validate has read it

@@ -29,6 +29,7 @@ The network is tried from where this runs, so run it where the worker does.
 It exits with 1 if a check fails.`,
 		Example: "  kubectl -n vmferry exec deploy/vmferry -- vmferry doctor",
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			o.ControlNamespace = a.cluster.namespace
 			if err := o.Validate(); err != nil {
 				return usageError{err}
 			}

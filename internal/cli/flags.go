@@ -64,12 +64,13 @@ func parseNetworks(pairs []string) (map[string]string, error) {
 
 // serviceFlags say where Forklift's inventory and CDI's upload proxy are.
 func serviceFlags(flags *pflag.FlagSet, options *worker.Options) {
+	flags.StringVar(&options.StagingNamespace, "staging-namespace", "", "namespace of copies in progress (default: the control namespace's name with -staging)")
 	flags.StringVar(&options.ForkliftNamespace, "forklift-namespace", worker.DefaultForkliftNamespace, "namespace of Forklift's inventory Service")
 	flags.StringVar(&options.InventoryURL, "inventory-url", "", "address of Forklift's inventory, instead of its Service")
 	flags.StringVar(&options.InventoryCAFile, "inventory-ca-file", "", "CA of Forklift's inventory, instead of the one in its Secret")
 	flags.StringVar(&options.InventoryServerName, "inventory-server-name", "", "name in the inventory's certificate, if not the URL's host")
 	uploadProxyFlags(flags, &options.CDINamespace, &options.UploadProxyURL, &options.UploadProxyCAFile)
-	envFlag(flags, "forklift-namespace", "inventory-url", "inventory-ca-file", "inventory-server-name")
+	envFlag(flags, "staging-namespace", "forklift-namespace", "inventory-url", "inventory-ca-file", "inventory-server-name")
 }
 
 func uploadProxyFlags(flags *pflag.FlagSet, namespace, url, caFile *string) {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vmferry/vmferry/internal/adapter/source"
+	"github.com/vmferry/vmferry/internal/engine/engines"
 	"github.com/vmferry/vmferry/internal/ops/leftover"
 	"github.com/vmferry/vmferry/internal/view/text"
 	"github.com/vmferry/vmferry/starter"
@@ -18,10 +19,10 @@ import (
 
 func (a *app) gcCommand() *cobra.Command {
 	var yes bool
-	var c leftover.Collector
+	c := leftover.Collector{Engines: engines.All}
 	cmd := &cobra.Command{
 		Use: "gc", Short: "List, or delete, what imports that have ended left behind", Args: cobra.NoArgs,
-		Long: `Find what carries vmferry's labels and has no living import: Forklift's objects,
+		Long: `Find what carries vmferry's labels and has no living import: staged copies,
 unused Providers, reserved names, slots and retained volumes. Nothing is deleted
 without --yes. Outputs, records and the only copy of any data never are.
 

@@ -22,6 +22,7 @@ func (a *app) workerCommand() *cobra.Command {
 		Use: "worker", Short: "Run imports", Args: cobra.NoArgs,
 		Long: "Run imports until stopped. Several workers may run at once, and any may be stopped at any moment.",
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			options.ControlNamespace = a.cluster.namespace
 			if err := options.Validate(); err != nil {
 				return usageError{err}
 			}
@@ -50,7 +51,6 @@ func (a *app) workerCommand() *cobra.Command {
 				return err
 			}
 			defer options.Temporal.Close()
-			options.ControlNamespace = a.cluster.namespace
 			return worker.Run(cmd.Context(), options)
 		},
 	}

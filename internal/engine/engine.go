@@ -13,6 +13,8 @@ type Engine interface {
 	// Name is what inputs and records call the engine.
 	Name() string
 	WorkflowSide
+	ActivitySide
+	CollectorSide
 }
 
 // Set is the engines that a program knows.

@@ -70,9 +70,11 @@ type Import struct {
 	VM     machine.Entry `json:"vm"`
 	Target api.Target    `json:"target"`
 	Engine string        `json:"engine"`
-	Warm   bool          `json:"warm,omitempty"`
-	Upload bool          `json:"upload,omitempty"`
-	Bytes  int64         `json:"bytes"`
+	// Staging is the namespace that it copied into.
+	Staging string `json:"staging,omitempty"`
+	Warm    bool   `json:"warm,omitempty"`
+	Upload  bool   `json:"upload,omitempty"`
+	Bytes   int64  `json:"bytes"`
 
 	Outcome   api.Phase     `json:"outcome"`
 	Error     *api.Error    `json:"error,omitempty"`
@@ -96,7 +98,7 @@ type Import struct {
 func (r *Record) Latest() Import {
 	i := Import{
 		ID: r.ID, Key: r.Key, Wave: r.Wave, App: cmp.Or(r.App, &Membership{}).Name, Source: r.Input.Source, VM: r.VM.Entry, Target: r.Target,
-		Engine: r.Transfer.EngineName(), Warm: r.Input.Warm, Upload: r.Transfer.IsUpload(), Bytes: r.VM.Bytes(),
+		Engine: r.Transfer.Engine, Staging: r.Transfer.Staging, Warm: r.Input.Warm, Upload: r.Transfer.IsUpload(), Bytes: r.VM.Bytes(),
 		Outcome: r.Outcome, Error: r.Error, Approval: r.Approval, Committed: r.Committed(), Expected: cmp.Or(r.Shutdown, &Shutdown{}).Expected, Outages: r.outages(),
 		Checksums: r.Transfer.Checksums, NotCarriedOver: r.NotCarriedOver, Volumes: r.Volumes, Timeline: r.Timeline, Abridged: r.Abridged,
 	}

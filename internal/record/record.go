@@ -13,8 +13,8 @@ import (
 	"github.com/vmferry/vmferry/internal/rules/naming"
 )
 
-// FormatVersion is the record format that this program reads and writes.
-const FormatVersion = 1
+// FormatVersion is the record format that this program writes. It reads the older ones too.
+const FormatVersion = 2
 
 const (
 	maxTimeline = 200
@@ -44,15 +44,17 @@ type Record struct {
 	NotCarriedOver []string      `json:"notCarriedOver,omitempty"`
 	Warnings       []string      `json:"warnings,omitempty"`
 
+	Stage    Stage    `json:"stage"`
 	Transfer Transfer `json:"transfer,omitzero"`
 
 	Approval *api.Approval `json:"approval,omitempty"`
-	Shutdown *Shutdown     `json:"shutdown,omitempty"`
-	// Volumes are the copied disks, in boot order, written before the handoff touches them.
+	// ShutdownHookRan is written before a beforeShutdown hook starts. From then on going back has something to undo.
+	ShutdownHookRan bool      `json:"shutdownHookRan,omitempty"`
+	Shutdown        *Shutdown `json:"shutdown,omitempty"`
+	// Volumes are the copied disks, in boot order, from the stage Copied on.
 	Volumes []Volume `json:"volumes,omitempty"`
 	// Active is the copy that may run.
-	Active api.Side `json:"active"`
-	// CommittedAt stays set after a rollback: from then on the target's disks are never deleted.
+	Active      api.Side  `json:"active"`
 	CommittedAt time.Time `json:"committedAt,omitzero"`
 	// GoingBack bars every forward step, including one from an attempt that timed out and still runs.
 	GoingBack    bool         `json:"goingBack,omitempty"`
@@ -95,8 +97,9 @@ type Shutdown struct {
 
 // Volume is a copied disk.
 type Volume struct {
-	// Disk is the VMDisk that gets the volume, and Claim is Forklift's claim on it.
+	// Disk is the VMDisk that gets the volume, and Claim is the one in Namespace that the engine filled it through.
 	Disk          string `json:"disk"`
+	Namespace     string `json:"namespace"`
 	Claim         string `json:"claim"`
 	ClaimUID      string `json:"claimUID"`
 	Name          string `json:"volume"`
@@ -124,8 +127,12 @@ func (r *Record) LogAt(at time.Time, what string, who api.Decision) {
 	}
 }
 
-// Committed reports whether the target has ever been the active copy.
-func (r *Record) Committed() bool { return !r.CommittedAt.IsZero() }
+// LogOnce is LogAt for an event that retries, or a check that flaps for days, would repeat until it pushed the others out.
+func (r *Record) LogOnce(at time.Time, what, reason string) {
+	if !slices.ContainsFunc(r.Timeline, func(e Event) bool { return e.What == what && e.Reason == reason }) {
+		r.LogAt(at, what, api.Decision{Reason: reason})
+	}
+}
 
 // Imported reports whether the VM has moved, and no workflow works on it.
 func (r *Record) Imported() bool { return r.Holder == nil && r.Active == api.SideTarget }
@@ -141,7 +148,7 @@ func (r *Record) Status() api.ImportStatus {
 	return api.ImportStatus{
 		Wave: r.Wave, App: cmp.Or(r.App, &Membership{}).Name,
 		ID: r.ID, Phase: r.Outcome, Active: r.Active, Target: r.Target, Approval: r.Approval,
-		Engine: r.Transfer.EngineName(), EngineReason: r.Transfer.Reason, Checksums: r.Transfer.Checksums,
+		Engine: r.Transfer.Engine, EngineReason: r.Transfer.Reason, Checksums: r.Transfer.Checksums,
 		Source:         api.Source{Name: r.VM.Name, ID: r.VM.ID, Path: r.VM.Path, VCenter: r.Input.Source},
 		NotCarriedOver: r.NotCarriedOver, Warnings: r.Warnings,
 	}

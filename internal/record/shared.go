@@ -17,6 +17,9 @@ import (
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
+// sharedFormat is the format of app records and ledgers.
+const sharedFormat = 1
+
 // sharedLabel marks a ConfigMap that many imports write. Its value says which kind it is.
 const sharedLabel = "vmferry.io/shared"
 
@@ -56,15 +59,15 @@ func (s shared[T]) get(ctx context.Context) (*T, error) {
 }
 
 func (s shared[T]) decode(stored *corev1.ConfigMap) (*T, error) {
-	data := fmt.Appendf(nil, `{"formatVersion":%d}`, FormatVersion)
+	data := fmt.Appendf(nil, `{"formatVersion":%d}`, sharedFormat)
 	if stored != nil {
 		data = []byte(stored.Data[s.key()])
 	}
 	var written format
 	document := new(T)
 	switch err := json.Unmarshal(data, &written); {
-	case written.FormatVersion > FormatVersion:
-		return nil, s.store.tooNew(stored.Name, written.FormatVersion)
+	case written.FormatVersion > sharedFormat:
+		return nil, s.store.tooNew(stored.Name, written.FormatVersion, sharedFormat)
 	case err != nil || written.FormatVersion < 1 || json.Unmarshal(data, document) != nil:
 		return nil, api.Errorf(api.CodeRecordUnreadable, "ConfigMap %s/%s is damaged. %s", s.store.Namespace, stored.Name, s.advice)
 	}

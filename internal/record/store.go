@@ -99,6 +99,24 @@ func (s Store) Swap(ctx context.Context, name string, change func(*Record) (*Rec
 	return next, err
 }
 
+// Take stores the record of a new import, which has its Holder, in place of the VM's last one if mayReplace allows that.
+// It returns the stored record, which is an earlier try's if that has landed.
+func (s Store) Take(ctx context.Context, fresh *Record, mayReplace func(previous *Record) error) (*Record, error) {
+	return s.Swap(ctx, fresh.Name(), func(previous *Record) (*Record, error) {
+		if previous == nil {
+			return fresh, nil
+		}
+		if previous.HeldBy(*fresh.Holder) {
+			return previous, nil
+		}
+		if err := mayReplace(previous); err != nil {
+			return nil, err
+		}
+		fresh.Succeed(previous)
+		return fresh, nil
+	})
+}
+
 func (s Store) write(ctx context.Context, name string, stored *corev1.ConfigMap, r *Record) error {
 	r.FormatVersion = FormatVersion
 	data, err := json.MarshalIndent(r, "", "  ")
@@ -125,18 +143,19 @@ func (s Store) write(ctx context.Context, name string, stored *corev1.ConfigMap,
 func (s Store) decode(stored *corev1.ConfigMap) (*Record, error) {
 	var r Record
 	err := json.Unmarshal([]byte(stored.Data[dataKey]), &r)
+	r.migrate()
 	switch {
 	case r.FormatVersion > FormatVersion:
-		return nil, s.tooNew(stored.Name, r.FormatVersion)
-	case err != nil || r.FormatVersion < 1 || r.Key == "" || r.Name() != stored.Name:
+		return nil, s.tooNew(stored.Name, r.FormatVersion, FormatVersion)
+	case err != nil || r.FormatVersion < 1 || !r.Stage.known() || r.Key == "" || r.Name() != stored.Name:
 		return nil, api.Errorf(api.CodeRecordUnreadable,
 			"ConfigMap %s/%s is not a valid record. Restore it from a backup, or delete it once you have checked by hand which copy of the VM runs.", s.Namespace, stored.Name)
 	}
 	return &r, nil
 }
 
-func (s Store) tooNew(name string, version int) error {
-	return api.Errorf(api.CodeRecordUnreadable, "Record %s/%s has format %d, and this vmferry reads up to %d. Upgrade it.", s.Namespace, name, version, FormatVersion)
+func (s Store) tooNew(name string, version, newest int) error {
+	return api.Errorf(api.CodeRecordUnreadable, "Record %s/%s has format %d, and this vmferry reads up to %d. Upgrade it.", s.Namespace, name, version, newest)
 }
 
 func hashID(id string) string { return naming.Hash(32, id) }

@@ -1,7 +1,6 @@
 package record
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -10,10 +9,15 @@ import (
 
 // Transfer is how an import's disks are copied.
 type Transfer struct {
+	// Engine is what status and reports show. It is direct for an upload too: see EngineName.
 	Engine string `json:"engine,omitempty"`
 	Reason string `json:"reason,omitempty"`
-	// Checksums has an entry for each disk that the direct engine found whole. It is written before
-	// the disk's upload can end, so a VMDisk that is full and has no entry holds something else.
+	// Staging is the namespace that the import copies into. It stays, whatever a later worker's setting.
+	Staging string `json:"staging,omitempty"`
+	// InPlace is true of an import begun in format 1, whose disks may be VMDisks that take their uploads in the tenant's namespace.
+	InPlace bool `json:"inPlace,omitempty"`
+	// Checksums has an entry for each disk that was sent whole. It is written before
+	// the disk's upload can end, so a volume that is full and has no entry holds something else.
 	Checksums []api.Checksum `json:"checksums,omitempty"`
 	// Version is that of the VM's configuration when those disks were read.
 	Version string `json:"version,omitempty"`
@@ -25,8 +29,16 @@ type Transfer struct {
 	Files string `json:"files,omitempty"`
 }
 
-// EngineName is the engine. A record that names none uses Forklift.
-func (t Transfer) EngineName() string { return cmp.Or(t.Engine, api.EngineForklift) }
+// UploadEngine is the engine of an import whose disks come as files. No input can ask for it.
+const UploadEngine = "upload"
+
+// EngineName names the engine that does the import's copy.
+func (t Transfer) EngineName() string {
+	if t.IsUpload() {
+		return UploadEngine
+	}
+	return t.Engine
+}
 
 // IsUpload reports whether the disks come as files, with no source VM behind them.
 func (t Transfer) IsUpload() bool { return t.Files != "" }

@@ -57,7 +57,7 @@ func TestRecordsChangeByCompareAndSwapAndRefuseANewerFormat(t *testing.T) {
 		writers.Go(func() {
 			_, err := store.Swap(t.Context(), name, func(rec *record.Record) (*record.Record, error) {
 				if rec == nil {
-					rec = &record.Record{ID: "an id/with anything", Key: "key", VCenterUUID: "uuid", VM: machine.VM{Entry: machine.Entry{ID: "vm-0"}}}
+					rec = &record.Record{ID: "an id/with anything", Stage: record.Copying, Key: "key", VCenterUUID: "uuid", VM: machine.VM{Entry: machine.Entry{ID: "vm-0"}}}
 				}
 				rec.Log(fmt.Sprint(i), api.Decision{})
 				return rec, nil
@@ -68,7 +68,7 @@ func TestRecordsChangeByCompareAndSwapAndRefuseANewerFormat(t *testing.T) {
 	writers.Wait()
 	assert.Len(t, must(store.WithID(t.Context(), "an id/with anything"))(t)[0].Timeline, 4)
 
-	for content, says := range map[string]string{`{\"formatVersion\":2,\"vm\":7}`: "Upgrade it", `{\"formatVersion\":1,`: "not a valid record"} {
+	for content, says := range map[string]string{`{\"formatVersion\":3,\"vm\":7}`: "Upgrade it", `{\"formatVersion\":1,`: "not a valid record"} {
 		must(control.ConfigMaps.In(s.kube, s.tenant).Merge(t.Context(), name, `{"data":{"record.json":"`+content+`"}}`))(t)
 		_, err := store.Swap(t.Context(), name, func(rec *record.Record) (*record.Record, error) { return rec, nil })
 		require.ErrorContains(t, err, says)

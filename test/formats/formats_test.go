@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -28,7 +29,7 @@ func TestARecordOfFormat1Opens(t *testing.T) {
 	got, err := store.Get(t.Context(), record.Name(vcenterUUID, "vm-42"))
 	require.NoError(t, err)
 	assert.Equal(t, want, got)
-	assertNothingDropped(t, object.Data["record.json"], got)
+	assertNothingDropped(t, strings.Replace(object.Data["record.json"], `"formatVersion": 1`, `"formatVersion": 2`, 1), got)
 
 	found := func(records []*record.Record, err error) {
 		t.Helper()

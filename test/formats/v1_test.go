@@ -61,11 +61,11 @@ func recordV1() *record.Record {
 	failure := &api.Error{Code: api.CodeVerificationFailed, Message: "Check tcp:5432 did not pass."}
 	checks := []record.CheckResult{{Check: "agent", At: at(15)}, {Check: "tcp:5432", At: at(16), Failure: "connection refused"}}
 	sums := []api.Checksum{{Disk: "crm-db-0", SHA256: strings.Repeat("0123abcd", 8)}}
-	volumes := []record.Volume{{Disk: "crm-db-0", Claim: "plan-vm-42-x7k2p", ClaimUID: "a1b2c3d4-0000-4000-8000-000000000001", Name: "pvc-a1b2c3d4", Size: "40Gi", ReclaimPolicy: "Delete"}}
+	volumes := []record.Volume{{Disk: "crm-db-0", Namespace: "tenant-shop", Claim: "plan-vm-42-x7k2p", ClaimUID: "a1b2c3d4-0000-4000-8000-000000000001", Name: "pvc-a1b2c3d4", Size: "40Gi", ReclaimPolicy: "Delete"}}
 	lacking := []string{"the contents of the TPM"}
 	began := record.Event{At: at(10), What: record.ShutdownRequested, By: "alice", Ticket: "CHG-1042", Reason: "quarterly window"}
 	return &record.Record{
-		FormatVersion: 1, ID: holder.WorkflowID, Key: key, Holder: &holder, Input: input, Wave: "wave-01-2027-03-06",
+		FormatVersion: 2, Stage: record.Committed, ID: holder.WorkflowID, Key: key, Holder: &holder, Input: input, Wave: "wave-01-2027-03-06",
 		App:         &record.Membership{Record: appRecord, Name: "crm", Wave: "wave-01", Tier: 1, Size: 2, Hooks: hooks},
 		VCenterUUID: vcenterUUID, VM: vmV1(), WasRunning: true, Target: target,
 		Hardware: hardware.Spec{

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/vmferry/vmferry/internal/engine/engines"
 )
 
 // documents names the command that prints each type with -o json. The types of api are listed under their own names.
@@ -30,7 +32,7 @@ var documents = map[string]string{
 // jsonFields lists the fields of api's types, of what histories hold for activities, and of what commands print.
 func (c *codebase) jsonFields(t *testing.T) (lines []string) {
 	t.Helper()
-	for _, folder := range []string{"api", "activities"} {
+	for _, folder := range c.withHistoryTypes() {
 		for _, object := range c.check(t, folder).exported() {
 			if fields, ok := object.Type().Underlying().(*types.Struct); ok && tagged(fields) {
 				lines = append(lines, members("json "+folder+"."+object.Name()+" ", fields)...)
@@ -51,6 +53,15 @@ func (c *codebase) jsonFields(t *testing.T) (lines []string) {
 		}
 	})
 	return lines
+}
+
+// withHistoryTypes returns the folders whose types histories hold: an engine has activities of its own.
+func (c *codebase) withHistoryTypes() []string {
+	folders := []string{"api", "activities"}
+	for _, e := range engines.All {
+		folders = append(folders, "internal/engine/"+e.Name())
+	}
+	return folders
 }
 
 func tagged(fields *types.Struct) bool {

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,8 +20,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/vmferry/vmferry/activities"
+	"github.com/vmferry/vmferry/activities/all"
 	"github.com/vmferry/vmferry/internal/cli"
+	"github.com/vmferry/vmferry/internal/engine/engines"
 	"github.com/vmferry/vmferry/internal/ops/metrics"
 	"github.com/vmferry/vmferry/internal/rules/timing"
 	"github.com/vmferry/vmferry/workflows"
@@ -81,8 +81,8 @@ func (r *registry) RegisterWorkflowWithOptions(_ any, options workflow.RegisterO
 func temporalTypes() []string {
 	var lines registry
 	workflows.Register(&lines, timing.Default(), false, nil)
-	for method := range reflect.TypeFor[*activities.Activities]().Methods() {
-		lines = append(lines, "activity "+method.Name)
+	for _, step := range all.Activities(nil, engines.All) {
+		lines = append(lines, "activity "+step.Name)
 	}
 	return lines
 }
@@ -152,7 +152,7 @@ var description = regexp.MustCompile(`fqName: "(\w+)".*variableLabels: (\{.*\})\
 
 func metricNames(t *testing.T) (lines []string) {
 	t.Helper()
-	_, collectors := metrics.NewWork()
+	_, collectors := metrics.NewWork(nil)
 	described := make(chan *prometheus.Desc)
 	go func() {
 		defer close(described)

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vmferry/vmferry/k8sclient"
 )
@@ -26,6 +27,15 @@ func (t Target) Delete(ctx context.Context) (pending string, err error) {
 	return "", nil
 }
 
+// DeleteDisk deletes one VMDisk, if it is this import's.
+func (t Target) DeleteDisk(ctx context.Context, name string) error {
+	disk, err := disks.In(t.Kube, t.Namespace).Get(ctx, name)
+	if disk == nil || !t.Owner.Owns(disk) {
+		return err
+	}
+	return disks.In(t.Kube, t.Namespace).Delete(ctx, disk, metav1.DeletePropagationBackground)
+}
+
 // DeleteVolume lets the provisioner delete a volume that a handoff left
 // retained, once no claim holds it. A volume that has gone to another claim is left alone.
 func (t Target) DeleteVolume(ctx context.Context, v Volume) error {
@@ -33,24 +43,24 @@ func (t Target) DeleteVolume(ctx context.Context, v Volume) error {
 	if volume == nil {
 		return err
 	}
-	holder := volume.Spec.ClaimRef
-	if holder == nil || holder.Namespace != t.Namespace || holder.Name != v.Claim && holder.Name != diskPrefix+v.Disk {
+	if holder := volume.Spec.ClaimRef; holder == nil || !v.servedBy(holder.Namespace, holder.Name, t.Namespace) {
 		return nil
 	}
-	return t.setReclaimPolicy(ctx, volume, corev1.PersistentVolumeReclaimDelete)
+	return t.Kube.DeleteWithClaim(ctx, volume)
 }
 
 // DeletePartialCopies does the same for volumes that a class with the Retain
 // policy keeps of abandoned copies. They are known by their claims' names.
-func (t Target) DeletePartialCopies(ctx context.Context, claimPrefix string) error {
+func (t Target) DeletePartialCopies(ctx context.Context, staging, claimPrefix string) error {
 	class, err := classes.In(t.Kube, "").Get(ctx, t.StorageClass)
 	if class == nil || class.ReclaimPolicy == nil || *class.ReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
 		return err
 	}
 	volumes, err := k8sclient.Volumes.In(t.Kube, "").List(ctx, "")
 	for _, volume := range volumes {
-		if holder := volume.Spec.ClaimRef; holder != nil && holder.Namespace == t.Namespace && strings.HasPrefix(holder.Name, claimPrefix) {
-			if err := t.setReclaimPolicy(ctx, volume, corev1.PersistentVolumeReclaimDelete); err != nil {
+		// An import begun in record format 1 has copied in the tenant's namespace.
+		if holder := volume.Spec.ClaimRef; holder != nil && (holder.Namespace == staging || holder.Namespace == t.Namespace) && strings.HasPrefix(holder.Name, claimPrefix) {
+			if err := t.Kube.DeleteWithClaim(ctx, volume); err != nil {
 				return err
 			}
 		}

@@ -13,9 +13,14 @@ import (
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
-// Volume is a copied disk on its way from the copy's claim to a VMDisk.
+// releaseLabel names the Helm release that an object belongs to.
+const releaseLabel = "app.kubernetes.io/instance"
+
+// Volume is a copied disk on its way from its staged claim to a VMDisk.
 type Volume struct {
-	Disk          string
+	Disk string
+	// Namespace, Claim and ClaimUID are those of the staged claim.
+	Namespace     string
 	Claim         string
 	ClaimUID      string
 	Name          string
@@ -23,16 +28,20 @@ type Volume struct {
 	ReclaimPolicy string
 }
 
-type diskSpec struct {
-	Storage      string     `json:"storage"`
-	StorageClass string     `json:"storageClass"`
-	Optical      bool       `json:"optical"`
-	Source       diskSource `json:"source"`
+// servedBy reports whether a claim is one of the two that the handoff moves the volume between.
+func (v Volume) servedBy(namespace, claim, tenant string) bool {
+	return namespace == v.Namespace && claim == v.Claim || namespace == tenant && claim == DiskClaim(v.Disk)
 }
 
-// diskSource is empty for a disk whose DataVolume exists already.
-type diskSource struct {
-	Upload *struct{} `json:"upload,omitempty"`
+// DiskClaim is the name of a VMDisk's release, DataVolume and claim.
+func DiskClaim(disk string) string { return diskPrefix + disk }
+
+type diskSpec struct {
+	Storage      string `json:"storage"`
+	StorageClass string `json:"storageClass"`
+	Optical      bool   `json:"optical"`
+	// Source is empty, because the disk's DataVolume exists already.
+	Source struct{} `json:"source"`
 }
 
 type dataVolume struct {
@@ -59,7 +68,7 @@ func (t Target) Inspect(ctx context.Context, disk string, claim *corev1.Persiste
 		return Volume{}, err
 	}
 	return Volume{
-		Disk: disk, Claim: claim.Name, ClaimUID: string(claim.UID), Name: volume.Name,
+		Disk: disk, Namespace: claim.Namespace, Claim: claim.Name, ClaimUID: string(claim.UID), Name: volume.Name,
 		// A VMDisk that asks for more than its claim starts a resize.
 		Size: claim.Spec.Resources.Requests.Storage().String(), ReclaimPolicy: string(volume.Spec.PersistentVolumeReclaimPolicy),
 	}, nil
@@ -88,6 +97,9 @@ func (t Target) HandOff(ctx context.Context, v Volume, touch bool) (Awaited, err
 	if err != nil {
 		return Awaited{}, err
 	}
+	if v.Namespace == t.Namespace && v.Claim == DiskClaim(v.Disk) {
+		return Awaited{}, nil // an import begun in record format 1 has filled the VMDisk itself
+	}
 	old, err := t.protect(ctx, v, volume)
 	if err != nil {
 		return Awaited{}, err
@@ -98,7 +110,7 @@ func (t Target) HandOff(ctx context.Context, v Volume, touch bool) (Awaited, err
 		return Awaited{}, err
 	}
 	if old != nil {
-		if err := claims.Delete(ctx, old, metav1.DeletePropagationBackground); err != nil {
+		if err := k8sclient.Claims.In(t.Kube, v.Namespace).Delete(ctx, old, metav1.DeletePropagationBackground); err != nil {
 			return Awaited{}, err
 		}
 	}
@@ -114,23 +126,23 @@ func (t Target) HandOff(ctx context.Context, v Volume, touch bool) (Awaited, err
 	case err != nil:
 		return Awaited{}, err
 	case old != nil:
-		return Awaited{What: "the old claim " + v.Claim + " to go"}, nil
+		return Awaited{What: "the staged claim " + v.Namespace + "/" + v.Claim + " to go"}, nil
 	case pending != "":
 		return Awaited{What: pending}, nil
 	}
 	// Left on Retain, the volume would leak when its VMDisk is deleted.
-	return Awaited{}, t.setReclaimPolicy(ctx, volume, corev1.PersistentVolumeReclaimPolicy(v.ReclaimPolicy))
+	return Awaited{}, t.Kube.SetReclaimPolicy(ctx, volume, corev1.PersistentVolumeReclaimPolicy(v.ReclaimPolicy))
 }
 
-// protect makes sure that losing a claim does not lose the volume. It returns the old claim, if that still exists.
+// protect makes sure that losing a claim does not lose the volume. It returns the staged claim, if that still exists.
 func (t Target) protect(ctx context.Context, v Volume, volume *corev1.PersistentVolume) (*corev1.PersistentVolumeClaim, error) {
-	old, err := k8sclient.Claims.In(t.Kube, t.Namespace).Get(ctx, v.Claim)
+	old, err := k8sclient.Claims.In(t.Kube, v.Namespace).Get(ctx, v.Claim)
 	if err != nil {
 		return nil, err
 	}
 	if old != nil && string(old.UID) == v.ClaimUID {
 		stillBound := k8sclient.Edit{Op: "test", Path: "/status/phase", Value: corev1.VolumeBound}
-		if err := t.setReclaimPolicy(ctx, volume, corev1.PersistentVolumeReclaimRetain, stillBound); err != nil {
+		if err := t.Kube.SetReclaimPolicy(ctx, volume, corev1.PersistentVolumeReclaimRetain, stillBound); err != nil {
 			return nil, err
 		}
 		return old, t.disown(ctx, old)
@@ -164,17 +176,7 @@ func (t Target) adopt(ctx context.Context, v Volume, volume *corev1.PersistentVo
 	return "", nil
 }
 
-func (t Target) setReclaimPolicy(ctx context.Context, volume *corev1.PersistentVolume, policy corev1.PersistentVolumeReclaimPolicy, tests ...k8sclient.Edit) error {
-	if volume.Spec.PersistentVolumeReclaimPolicy == policy {
-		return nil
-	}
-	_, err := k8sclient.Volumes.In(t.Kube, "").Edit(ctx, volume.Name, append(tests,
-		k8sclient.Edit{Op: "test", Path: "/metadata/uid", Value: volume.UID},
-		k8sclient.Edit{Op: "replace", Path: "/spec/persistentVolumeReclaimPolicy", Value: policy})...)
-	return err
-}
-
-// disown frees the old claim from Forklift's VM, and from a DataVolume that
+// disown frees the staged claim from whatever owns it, above all from a DataVolume that
 // would copy the disk again once its claim was gone.
 func (t Target) disown(ctx context.Context, old *corev1.PersistentVolumeClaim) error {
 	if len(old.OwnerReferences) == 0 || old.DeletionTimestamp != nil {
@@ -183,21 +185,23 @@ func (t Target) disown(ctx context.Context, old *corev1.PersistentVolumeClaim) e
 	for _, owner := range old.OwnerReferences {
 		if owner.Kind == dataVolumes.Name {
 			source := &dataVolume{ObjectMeta: metav1.ObjectMeta{Name: owner.Name, UID: owner.UID}}
-			if err := dataVolumes.In(t.Kube, t.Namespace).Delete(ctx, source, metav1.DeletePropagationOrphan); err != nil {
+			if err := dataVolumes.In(t.Kube, old.Namespace).Delete(ctx, source, metav1.DeletePropagationOrphan); err != nil {
 				return err
 			}
 		}
 	}
-	_, err := k8sclient.Claims.In(t.Kube, t.Namespace).Merge(ctx, old.Name, fmt.Sprintf(`{"metadata":{"uid":%q,"ownerReferences":null}}`, old.UID))
+	_, err := k8sclient.Claims.In(t.Kube, old.Namespace).Merge(ctx, old.Name, fmt.Sprintf(`{"metadata":{"uid":%q,"ownerReferences":null}}`, old.UID))
 	return err
 }
 
-// newClaim has none of Forklift's labels, by which Forklift deletes claims.
+// newClaim has none of the staged claim's labels, by which its engine deletes claims.
 func (t Target) newClaim(v Volume, volume *corev1.PersistentVolume) *corev1.PersistentVolumeClaim {
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: t.meta(diskPrefix + v.Disk), Spec: corev1.PersistentVolumeClaimSpec{
 		VolumeName: volume.Name, StorageClassName: &volume.Spec.StorageClassName,
 		VolumeMode: volume.Spec.VolumeMode, AccessModes: volume.Spec.AccessModes, Resources: v.request(),
 	}}
+	// A VMDisk's backup and its usage find the claim by this label, which CDI puts only on a claim that it makes.
+	claim.Labels[releaseLabel] = claim.Name
 	claim.Annotations["cdi.kubevirt.io/storage.populatedFor"] = claim.Name
 	return claim
 }
@@ -228,9 +232,20 @@ func (t Target) rebind(ctx context.Context, v Volume, volume *corev1.PersistentV
 // source is never used, because the claim says that it is populated.
 func (t Target) newDataVolume(v Volume) *dataVolume {
 	d := &dataVolume{ObjectMeta: t.meta(diskPrefix + v.Disk)}
-	d.Labels["app.kubernetes.io/managed-by"] = "Helm"
+	d.Labels["app.kubernetes.io/managed-by"], d.Labels[releaseLabel] = "Helm", d.Name
 	d.Annotations[releaseAnnotation] = d.Name
 	d.Annotations["meta.helm.sh/release-namespace"] = t.Namespace
 	d.Spec.ContentType, d.Spec.Storage.StorageClassName, d.Spec.Storage.Resources = "kubevirt", t.StorageClass, v.request()
 	return d
+}
+
+// OwnDisks returns the size of each VMDisk that this import has made, by name.
+func (t Target) OwnDisks(ctx context.Context) (map[string]int64, error) {
+	found, err := disks.In(t.Kube, t.Namespace).List(ctx, t.Owner.Selector())
+	sizes := map[string]int64{}
+	for _, disk := range found {
+		size, _ := resource.ParseQuantity(disk.Spec.Storage) // an unreadable size fits no disk
+		sizes[disk.Name] = size.Value()
+	}
+	return sizes, err
 }

@@ -12,10 +12,10 @@ import (
 
 // Parts lists what every import has made of its target, in all namespaces.
 func (c Cluster) Parts(ctx context.Context) (all []k8sclient.Labelled, err error) {
-	for _, list := range []func(context.Context) ([]k8sclient.Labelled, error){
-		instances.In(c.Kube, "").Labelled, disks.In(c.Kube, "").Labelled, dataVolumes.In(c.Kube, "").Labelled, k8sclient.Claims.In(c.Kube, "").Labelled,
+	for _, list := range []func(context.Context, string) ([]k8sclient.Labelled, error){
+		instances.In(c.Kube, "").LabelledWith, disks.In(c.Kube, "").LabelledWith, dataVolumes.In(c.Kube, "").LabelledWith, k8sclient.Claims.In(c.Kube, "").LabelledWith,
 	} {
-		found, err := list(ctx)
+		found, err := list(ctx, k8sclient.OwnerLabel+",!"+k8sclient.StagedLabel)
 		if err != nil {
 			return nil, err
 		}
@@ -56,9 +56,9 @@ type Retained struct {
 	stored                 *corev1.PersistentVolume
 }
 
-// Served reports whether the volume's last claim was one that the handoff of v gave it.
-func (r Retained) Served(v Volume) bool {
-	return r.Name == v.Name && (r.Claim == v.Claim || r.Claim == diskPrefix+v.Disk)
+// Served reports whether the volume's last claim was one that the handoff of v to a tenant gave it.
+func (r Retained) Served(v Volume, tenant string) bool {
+	return r.Name == v.Name && v.servedBy(r.Namespace, r.Claim, tenant)
 }
 
 // Retained lists such volumes. One that someone has set aside for a new claim is not among them.
@@ -75,6 +75,5 @@ func (c Cluster) Retained(ctx context.Context) (found []Retained, err error) {
 
 // DeleteRetained has the provisioner delete a volume, unless it has been given to another claim since it was listed.
 func (c Cluster) DeleteRetained(ctx context.Context, r Retained) error {
-	return Target{Kube: c.Kube}.setReclaimPolicy(ctx, r.stored, corev1.PersistentVolumeReclaimDelete,
-		k8sclient.Edit{Op: "test", Path: "/spec/claimRef/uid", Value: r.stored.Spec.ClaimRef.UID})
+	return c.Kube.DeleteWithClaim(ctx, r.stored)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vmferry/vmferry/k8sclient"
@@ -54,7 +55,9 @@ func (c Client) deletePlan(ctx context.Context, p *plan) (pending string, err er
 		return "the deletion of " + strings.Join(left, ", "), err
 	}
 	// An archive that meets a restart leaves Forklift's copy of the vCenter password, and says nothing.
-	if err := k8sclient.Secrets.In(c.Kube, p.Spec.TargetNamespace).DeleteUnread(ctx, p.selector()); err != nil {
+	// The worker has no right to a tenant's Secrets, so for a Plan that copied there that is left to the upgrade's steps.
+	err = k8sclient.Secrets.In(c.Kube, p.Spec.TargetNamespace).DeleteUnread(ctx, p.selector())
+	if staged := p.Labels[k8sclient.StagedLabel] != ""; err != nil && (staged || !apierrors.IsForbidden(err)) {
 		return "", err
 	}
 	if _, err := migrations.In(c.Kube, c.Namespace).DeleteAll(ctx, k8sclient.Owner(p.Labels[k8sclient.OwnerLabel]).Selector()); err != nil {

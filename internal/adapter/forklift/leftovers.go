@@ -27,15 +27,12 @@ func (c Client) Attempts(ctx context.Context) (all []k8sclient.Labelled, err err
 
 // HoldsWholeCopy reports whether a Migration of an owner has succeeded, and its claims have not been handed off.
 func (c Client) HoldsWholeCopy(ctx context.Context, owner k8sclient.Owner) (bool, error) {
-	list, err := migrations.In(c.Kube, c.Namespace).List(ctx, owner.Selector())
-	for _, m := range list {
-		if t := m.transfer(); t.State == Succeeded {
-			if claims, err := k8sclient.Claims.In(c.Kube, "").List(ctx, t.selector()); len(claims) > 0 || err != nil {
-				return true, err
-			}
-		}
+	t, err := c.Finished(ctx, owner)
+	if t.State != Succeeded {
+		return false, err
 	}
-	return false, err
+	claims, err := k8sclient.Claims.In(c.Kube, "").List(ctx, t.selector())
+	return len(claims) > 0, err
 }
 
 // Abandon is CancelMigrations and then DeleteAttempts, for an owner whose VM only its Plans know.

@@ -50,6 +50,17 @@ func (c Client) Transfer(ctx context.Context, a Attempt) (Transfer, error) {
 	return m.transfer(), nil
 }
 
+// Finished returns the owner's Migration that has succeeded. A new attempt is made only once the one before is gone.
+func (c Client) Finished(ctx context.Context, owner k8sclient.Owner) (Transfer, error) {
+	list, err := migrations.In(c.Kube, c.Namespace).List(ctx, owner.Selector())
+	for _, m := range list {
+		if t := m.transfer(); t.State == Succeeded && m.DeletionTimestamp == nil {
+			return t, nil
+		}
+	}
+	return Transfer{State: Absent}, err
+}
+
 // WatchMigration wakes a wait when the attempt's Migration changes.
 func (c Client) WatchMigration(a Attempt) k8sclient.Watch {
 	return migrations.In(c.Kube, c.Namespace).Watch(k8sclient.OwnerLabel, c.Namespace, a.Name())

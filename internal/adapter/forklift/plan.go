@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/vmferry/vmferry/internal/rules/naming"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
@@ -16,11 +17,8 @@ type Attempt struct {
 	Number int
 }
 
-// Name is the name of the attempt's objects.
-func (a Attempt) Name() string { return fmt.Sprintf("vmferry-%s-%d", a.Owner, a.Number) }
-
-// ClaimPrefix starts the name of every claim that Forklift makes for an owner's attempts.
-func ClaimPrefix(owner k8sclient.Owner) string { return fmt.Sprintf("vmferry-%s-", owner) }
+// Name is the name of the attempt's objects. Forklift starts its claims' names with it.
+func (a Attempt) Name() string { return fmt.Sprint(naming.StagedPrefix(string(a.Owner)), a.Number) }
 
 type providerPair struct {
 	Source      objectRef `json:"source"`
@@ -107,6 +105,7 @@ func (c Client) EnsurePlan(ctx context.Context, a Attempt, s PlanSettings) error
 		SkipGuestConversion: true, DeleteVMOnFailMigration: true,
 		VMs: []planVM{{ID: s.VM.ID, TargetName: a.Name(), TargetPowerState: "off"}},
 	}}
+	p.Labels[k8sclient.StagedLabel] = c.Namespace
 	if s.Warm {
 		p.Spec.Type = "warm"
 	}

@@ -1,6 +1,7 @@
 package forklift
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -15,7 +16,7 @@ import (
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
-// What Forklift creates in the target namespace.
+// What Forklift creates in a Plan's target namespace.
 var (
 	dataVolumes = k8sclient.Kind[dataVolume]{APIVersion: "cdi.kubevirt.io/v1beta1", Name: "DataVolume", Resource: "datavolumes"}
 	scaffolds   = k8sclient.Kind[k8sclient.Meta]{APIVersion: "kubevirt.io/v1", Name: "VirtualMachine", Resource: "virtualmachines"}
@@ -34,6 +35,15 @@ const diskSource = "forklift.konveyor.io/disk-source"
 
 func (t Transfer) selector() string { return "migration=" + t.UID }
 
+// targetNamespace is where a transfer's Plan has Forklift copy to.
+func (c Client) targetNamespace(ctx context.Context, t Transfer) (string, error) {
+	p, err := plans.In(c.Kube, c.Namespace).Get(ctx, t.plan)
+	if p == nil {
+		return "", cmp.Or[error](err, api.Errorf(api.CodeTransferCanceled, "Someone else deleted Plan %s. Leave vmferry's objects alone, and import again.", t.plan))
+	}
+	return p.Spec.TargetNamespace, nil
+}
+
 // snapshotSuffix is dropped from a warm copy's file names (pkg/controller/plan/adapter/vsphere/utils.go).
 var snapshotSuffix = regexp.MustCompile(`-\d{6}\.vmdk$`)
 
@@ -41,7 +51,11 @@ func baseFile(file string) string { return snapshotSuffix.ReplaceAllString(file,
 
 // Claims returns the claim that holds each disk, in the order of disks. They
 // are matched by file: Forklift's own index puts SATA and IDE before SCSI.
-func (c Client) Claims(ctx context.Context, t Transfer, namespace string, disks []machine.Disk, warm bool) ([]*corev1.PersistentVolumeClaim, error) {
+func (c Client) Claims(ctx context.Context, t Transfer, disks []machine.Disk, warm bool) ([]*corev1.PersistentVolumeClaim, error) {
+	namespace, err := c.targetNamespace(ctx, t)
+	if err != nil {
+		return nil, err
+	}
 	found, err := k8sclient.Claims.In(c.Kube, namespace).List(ctx, t.selector())
 	if err != nil {
 		return nil, err
@@ -53,10 +67,7 @@ func (c Client) Claims(ctx context.Context, t Transfer, namespace string, disks 
 			file = baseFile(file)
 		}
 		at := slices.IndexFunc(found, func(claim *corev1.PersistentVolumeClaim) bool {
-			// CDI's helper claims copy the annotations, and are controlled by the claim that they serve.
-			owner := metav1.GetControllerOf(claim)
-			helper := owner != nil && (owner.Kind == "PersistentVolumeClaim" || owner.Kind == "Pod")
-			return claim.Annotations[diskSource] == file && !helper && claim.DeletionTimestamp == nil &&
+			return claim.Annotations[diskSource] == file && !isHelper(claim) && claim.DeletionTimestamp == nil &&
 				claim.Status.Phase == corev1.ClaimBound && claim.Status.Capacity.Storage().Value() >= disk.Bytes
 		})
 		if at < 0 {
@@ -69,6 +80,34 @@ func (c Client) Claims(ctx context.Context, t Transfer, namespace string, disks 
 	return ordered, nil
 }
 
+// Volumes returns those that a transfer's claims are bound to.
+func (c Client) Volumes(ctx context.Context, t Transfer) (volumes []*corev1.PersistentVolume, err error) {
+	namespace, err := c.targetNamespace(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	claims, err := k8sclient.Claims.In(c.Kube, namespace).List(ctx, t.selector())
+	for _, claim := range claims {
+		if claim.Spec.VolumeName == "" || isHelper(claim) {
+			continue
+		}
+		volume, err := k8sclient.Volumes.In(c.Kube, "").Get(ctx, claim.Spec.VolumeName)
+		if err != nil {
+			return nil, err
+		}
+		if volume != nil {
+			volumes = append(volumes, volume)
+		}
+	}
+	return volumes, err
+}
+
+// isHelper is true of the claims that CDI fills a disk through. They copy its annotations, and are controlled by what they serve.
+func isHelper(claim *corev1.PersistentVolumeClaim) bool {
+	owner := metav1.GetControllerOf(claim)
+	return owner != nil && (owner.Kind == "PersistentVolumeClaim" || owner.Kind == "Pod")
+}
+
 // Diagnosis is what a transfer's DataVolumes and claims say of it.
 type Diagnosis struct {
 	Failed bool
@@ -76,7 +115,11 @@ type Diagnosis struct {
 }
 
 // Diagnose reads the DataVolumes and the claims' events, where CDI says what Forklift does not.
-func (c Client) Diagnose(ctx context.Context, t Transfer, namespace string) (Diagnosis, error) {
+func (c Client) Diagnose(ctx context.Context, t Transfer) (Diagnosis, error) {
+	namespace, err := c.targetNamespace(ctx, t)
+	if err != nil {
+		return Diagnosis{}, err
+	}
 	volumes, err := dataVolumes.In(c.Kube, namespace).List(ctx, t.selector())
 	if err != nil {
 		return Diagnosis{}, err
@@ -96,16 +139,4 @@ func (c Client) Diagnose(ctx context.Context, t Transfer, namespace string) (Dia
 	}
 	d.Text = strings.Join(texts, " ")
 	return d, nil
-}
-
-// DeleteScaffold deletes the VirtualMachine that Forklift made, and nothing that it owns.
-func (c Client) DeleteScaffold(ctx context.Context, t Transfer, namespace string) error {
-	all := scaffolds.In(c.Kube, namespace)
-	found, err := all.List(ctx, t.selector())
-	for _, vm := range found {
-		if err := all.Delete(ctx, vm, metav1.DeletePropagationOrphan); err != nil {
-			return err
-		}
-	}
-	return err
 }

@@ -76,6 +76,7 @@ func (s State) ended() bool { return s == Succeeded || s == Failed || s == Cance
 // Transfer is what a Migration says of its copy.
 type Transfer struct {
 	UID   string
+	plan  string
 	State State
 	// Phase is Forklift's name for the step under way.
 	Phase string
@@ -98,7 +99,7 @@ func (m *migration) transfer() Transfer {
 	if len(m.Status.VMs) > 0 {
 		vm = m.Status.VMs[0]
 	}
-	t := Transfer{UID: string(m.UID), Phase: vm.Phase, Resting: vm.Phase == "CopyingPaused" && m.Spec.Cutover == ""}
+	t := Transfer{UID: string(m.UID), plan: m.Spec.Plan.Name, Phase: vm.Phase, Resting: vm.Phase == "CopyingPaused" && m.Spec.Cutover == ""}
 	switch {
 	case m.Status.has("Failed"):
 		t.State, t.Reason = Failed, cmp.Or(strings.Join(vm.Error.Reasons, "; "), "it gave no reason")

@@ -1,10 +1,103 @@
-// Package forklift is an engine.
+// Package forklift is the engine that has Forklift copy a VM's disks through VDDK, cold or warm.
+//
+// A provider is Forklift's login to a vCenter. An attempt is one try at a copy: a Plan, its two maps, and its Migration.
 package forklift
 
-import "github.com/vmferry/vmferry/api"
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/adapter/forklift"
+	"github.com/vmferry/vmferry/internal/adapter/source"
+	"github.com/vmferry/vmferry/internal/engine"
+)
 
 // Engine implements engine.Engine.
 type Engine struct{}
 
 // Name is what inputs and records call the engine.
 func (Engine) Name() string { return api.EngineForklift }
+
+// Register adds the engine's own activities.
+func (Engine) Register(r *execution.Registry) {
+	execution.DefineOnRecord(r, EnsureProviders, execution.Forward, ensureProviders)
+	execution.DefineOnRecord(r, CreatePlan, execution.Forward, createPlan)
+	execution.DefineOnRecord(r, WaitForPlan, execution.Forward, execution.NoResult(waitForPlan))
+	execution.DefineOnRecord(r, StartPrecopy, execution.Forward, execution.NoResult(startPrecopy))
+	execution.DefineOnRecord(r, StartCopy, execution.Forward, execution.NoResult(startCopy))
+	execution.DefineOnRecord(r, WaitForCopy, execution.Forward, waitForCopy).MovesBytes = true
+	execution.DefineOnRecord(r, WaitForRefresh, execution.Forward, waitForRefresh)
+	execution.DefineOnRecord(r, WaitForPause, execution.Forward, waitForPause)
+}
+
+// Suits takes every warm import, so that one which it cannot copy is told why.
+func (Engine) Suits(in api.ImportInput, from source.Source) string {
+	switch {
+	case in.Warm:
+		return "only it can copy a running VM"
+	case from.VDDKImage != "":
+		return "the source has a VDDK image"
+	}
+	return ""
+}
+
+// Check makes sure of Forklift, and of the source's VDDK image.
+func (Engine) Check(ctx context.Context, imp *execution.Import) (warnings []string, err error) {
+	if imp.Source.VDDKImage == "" {
+		return nil, api.Errorf(api.CodeVDDKMissing,
+			"Source %q has no VDDK image, and Forklift cannot copy disks without one. Import cold with --engine direct, or run `vmferry source add` again with --vddk-image.", imp.Source.Name)
+	}
+	return nil, client(imp).CheckInstalled(ctx)
+}
+
+// Footprint follows pkg/controller/plan/kubevirt.go: a warm copy fills its claims itself, and a cold one through a second claim each.
+func (Engine) Footprint(in api.ImportInput) engine.Footprint {
+	if in.Warm {
+		return engine.Footprint{BindsAtOnce: true, ClaimsPerDisk: 1, StoragePercent: 100}
+	}
+	return engine.Footprint{ClaimsPerDisk: 2, StoragePercent: 200}
+}
+
+// Staged returns the claims of the Migration that has succeeded.
+func (Engine) Staged(ctx context.Context, imp *execution.Import) ([]*corev1.PersistentVolumeClaim, error) {
+	transfer, err := client(imp).Finished(ctx, imp.Owner())
+	if err != nil {
+		return nil, err
+	}
+	if transfer.State != forklift.Succeeded {
+		return nil, api.Errorf(api.CodeDisksMissing, "Someone else deleted the Migration that made the copy. Leave vmferry's objects alone, and import again.")
+	}
+	return client(imp).Claims(ctx, transfer, imp.Record.VM.Disks, imp.Record.Input.Warm)
+}
+
+// Stop returns an error if Forklift does not answer soon, with the copy stopped all the same: the source should not wait for Forklift.
+func (Engine) Stop(ctx context.Context, imp *execution.Import) error {
+	d := imp.CleanupDeadline()
+	d.Limit = min(d.Limit, imp.Timing.Step/2)
+	// When one disk fails, Forklift ends the Migration and lets the others go on copying.
+	return errors.Join(cancelMigrations(ctx, imp, d), client(imp).DeleteDataVolumes(ctx, imp.Owner()))
+}
+
+// Delete removes Forklift's objects, its throw-away VM, its copy of the password, and its snapshots of the source.
+func (Engine) Delete(ctx context.Context, imp *execution.Import) error {
+	if err := cancelMigrations(ctx, imp, imp.CleanupDeadline()); err != nil {
+		return err
+	}
+	err := imp.Wait(ctx, imp.CleanupDeadline(), func() (string, error) { return client(imp).DeleteAttempts(ctx, imp.Owner()) })
+	if err != nil || !imp.Record.Input.Warm {
+		return err
+	}
+	return deleteSnapshots(ctx, imp)
+}
+
+func client(imp *execution.Import) forklift.Client {
+	return forklift.Client{Kube: imp.Kube, Namespace: imp.Namespace}
+}
+
+func attemptOf(imp *execution.Import, number int) forklift.Attempt {
+	return forklift.Attempt{Owner: imp.Owner(), Number: number}
+}

@@ -2,28 +2,47 @@ package leftover
 
 import (
 	"context"
+	"iter"
 	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/adapter/cozystack"
-	"github.com/vmferry/vmferry/internal/adapter/forklift"
+	"github.com/vmferry/vmferry/internal/engine"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/rules/naming"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
 // listing is all that carries vmferry's labels, or may have come of an import.
 type listing struct {
-	attempts, reservations, parts []k8sclient.Labelled
-	slots                         []record.Slots
-	volumes                       []cozystack.Retained
-	providers                     []forklift.SharedProvider
+	copies              []engineCopies
+	reservations, parts []k8sclient.Labelled
+	slots               []record.Slots
+	volumes             []cozystack.Retained
+	shared              []shared
+}
+
+// engineCopies is the objects of one engine's copies.
+type engineCopies struct {
+	engine.Leftovers
+	objects []k8sclient.Labelled
 }
 
 func (c Collector) list(ctx context.Context, f *Findings) (l listing, err error) {
-	if l.attempts, err = c.forklift().Attempts(ctx); err != nil {
-		return l, err
+	for _, e := range c.Engines {
+		copies := engineCopies{Leftovers: e.Leftovers(c.Kube, c.Namespace)}
+		if copies.objects, err = copies.Copies(ctx); err != nil {
+			return l, err
+		}
+		objects, err := copies.Shared(ctx)
+		if err != nil {
+			return l, err
+		}
+		l.copies = append(l.copies, copies)
+		for _, object := range objects {
+			l.shared = append(l.shared, shared{object, e.Name()})
+		}
 	}
 	if l.reservations, err = c.records().Reservations(ctx); err != nil {
 		return l, err
@@ -32,9 +51,6 @@ func (c Collector) list(ctx context.Context, f *Findings) (l listing, err error)
 		return l, err
 	}
 	if l.volumes, err = c.cluster().Retained(ctx); err != nil {
-		return l, err
-	}
-	if l.providers, err = c.forklift().SharedProviders(ctx); err != nil {
 		return l, err
 	}
 	var unreadable []error
@@ -57,31 +73,21 @@ func (c Collector) Find(ctx context.Context) (*Findings, error) {
 		return nil, err
 	}
 	going := map[k8sclient.Owner]bool{}
-	for _, kind := range []struct {
-		objects []k8sclient.Labelled
-		judge   func(k8sclient.Owner, owner, []k8sclient.Labelled) error
-	}{
-		{l.attempts, func(key k8sclient.Owner, o owner, objects []k8sclient.Labelled) (err error) {
-			going[key], err = c.judgeAttempts(ctx, f, key, o, objects)
-			return err
-		}},
-		{l.reservations, func(key k8sclient.Owner, o owner, objects []k8sclient.Labelled) error {
-			return c.judgeReservations(ctx, f, key, o, objects)
-		}},
-		{l.parts, func(key k8sclient.Owner, o owner, objects []k8sclient.Labelled) error {
-			return c.judgeTarget(ctx, f, key, o, objects)
-		}},
-	} {
-		grouped := map[k8sclient.Owner][]k8sclient.Labelled{}
-		for _, object := range kind.objects {
-			grouped[object.Owner] = append(grouped[object.Owner], object)
-		}
-		for _, key := range slices.Sorted(maps.Keys(grouped)) {
-			if o := all.of(key); key != "" && f.isFree(o, grouped[key]...) {
-				if err := kind.judge(key, o, grouped[key]); err != nil {
-					return nil, err
-				}
+	for _, copies := range l.copies {
+		for key, objects := range f.free(all, copies.objects) {
+			if going[key], err = judgeCopy(ctx, f, copies, key, all.of(key), objects); err != nil {
+				return nil, err
 			}
+		}
+	}
+	for key, objects := range f.free(all, l.reservations) {
+		if err := c.judgeReservations(ctx, f, key, all.of(key), objects); err != nil {
+			return nil, err
+		}
+	}
+	for key, objects := range f.free(all, l.parts) {
+		if err := c.judgeTarget(ctx, f, key, all.of(key), objects); err != nil {
+			return nil, err
 		}
 	}
 	for _, slots := range l.slots {
@@ -90,7 +96,22 @@ func (c Collector) Find(ctx context.Context) (*Findings, error) {
 	for _, volume := range l.volumes {
 		c.judgeVolume(f, all, volume)
 	}
-	return f, c.judgeProviders(ctx, f, all, l.providers, going)
+	return f, c.judgeShared(ctx, f, all, l.shared, going)
+}
+
+// free yields the objects of each owner that no longer needs them, in the order of their keys.
+func (f *Findings) free(all owners, objects []k8sclient.Labelled) iter.Seq2[k8sclient.Owner, []k8sclient.Labelled] {
+	grouped := map[k8sclient.Owner][]k8sclient.Labelled{}
+	for _, object := range objects {
+		grouped[object.Owner] = append(grouped[object.Owner], object)
+	}
+	return func(yield func(k8sclient.Owner, []k8sclient.Labelled) bool) {
+		for _, key := range slices.Sorted(maps.Keys(grouped)) {
+			if key != "" && f.isFree(all.of(key), grouped[key]...) && !yield(key, grouped[key]) {
+				return
+			}
+		}
+	}
 }
 
 // isFree reports whether no import needs the objects any more. It lists those that wait for recover.
@@ -101,14 +122,15 @@ func (f *Findings) isFree(o owner, objects ...k8sclient.Labelled) bool {
 	return o.standing == ended || o.standing == unknown
 }
 
-func (c Collector) judgeAttempts(ctx context.Context, f *Findings, key k8sclient.Owner, o owner, objects []k8sclient.Labelled) (going bool, err error) {
+// judgeCopy keeps a copy that may be the only one of a disk.
+func judgeCopy(ctx context.Context, f *Findings, copies engine.Leftovers, key k8sclient.Owner, o owner, objects []k8sclient.Labelled) (going bool, err error) {
 	if o.standing == unknown {
-		if whole, err := c.forklift().HoldsWholeCopy(ctx, key); whole || err != nil {
+		if whole, err := copies.HoldsWholeCopy(ctx, key); whole || err != nil {
 			f.add(objects, "", Keep, "it has made a whole copy, and no record says that the source still exists")
 			return false, err
 		}
 	}
-	f.remove(objects, o.ID, o.reason(), func(ctx context.Context) (string, error) { return c.forklift().Abandon(ctx, key) })
+	f.remove(objects, o.ID, o.reason(), func(ctx context.Context) (string, error) { return copies.Abandon(ctx, key) })
 	return true, nil
 }
 
@@ -148,19 +170,16 @@ func (c Collector) judgeTarget(ctx context.Context, f *Findings, key k8sclient.O
 			f.add(objects, o.ID, Keep, user+" uses it")
 			return err
 		}
-		f.remove(objects, o.ID, o.reason()+" before its commit", func(ctx context.Context) (string, error) { return deleteTarget(ctx, target, o.Engine) })
+		f.remove(objects, o.ID, o.reason()+" before its commit", func(ctx context.Context) (string, error) { return deleteTarget(ctx, target) })
 	}
 	return nil
 }
 
-func deleteTarget(ctx context.Context, target cozystack.Target, engine string) (string, error) {
+func deleteTarget(ctx context.Context, target cozystack.Target) (string, error) {
 	if user, err := target.User(ctx); err != nil {
 		return "", err
 	} else if user != "" {
 		return "", inUse(user + " uses it")
-	}
-	if engine == api.EngineDirect {
-		return target.DeleteUploaded(ctx)
 	}
 	return target.Delete(ctx)
 }
@@ -172,33 +191,32 @@ func (c Collector) judgeSlots(f *Findings, o owner, slots record.Slots) {
 	}
 	f.remove([]k8sclient.Labelled{object}, o.ID, o.reason(), func(ctx context.Context) (string, error) {
 		_, err := c.records().SwapLedger(ctx, slots.VCenterUUID, func(l *record.Ledger) {
-			l.Drop(func(claim *record.SlotRequest) bool { return claim.Import == slots.Import })
+			l.Drop(func(request *record.SlotRequest) bool { return request.Import == slots.Import })
 		})
 		return "", err
 	})
 }
-
-// copyClaim matches forklift.ClaimPrefix.
-var copyClaim = regexp.MustCompile(`^vmferry-([0-9a-f]{10})-`)
 
 // judgeVolume knows a volume by a record's list, or by the name of its last claim: volumes have no labels of ours.
 func (c Collector) judgeVolume(f *Findings, all owners, volume cozystack.Retained) {
 	var o owner
 	handedOff := false
 	for _, known := range all.known {
-		if slices.ContainsFunc(known.Volumes, func(v record.Volume) bool { return volume.Served(cozystack.Volume(v)) }) {
+		if slices.ContainsFunc(known.Volumes, func(v record.Volume) bool { return volume.Served(cozystack.Volume(v), known.Target.Namespace) }) {
 			o, handedOff = known, true
 		}
 	}
-	if key := copyClaim.FindStringSubmatch(volume.Claim); !handedOff && key == nil {
-		return
-	} else if !handedOff {
-		o = all.of(k8sclient.Owner(key[1]))
+	if !handedOff {
+		key := naming.KeyOfStaged(volume.Claim)
+		if key == "" {
+			return
+		}
+		o = all.of(k8sclient.Owner(key))
 	}
 	objects := []k8sclient.Labelled{{Kind: k8sclient.Volumes.Name, Name: volume.Name}}
 	switch {
 	case !f.isFree(o, objects...):
-	case o.standing == unknown || volume.Namespace != o.Target.Namespace:
+	case o.standing == unknown || volume.Namespace != o.Staging && volume.Namespace != o.Target.Namespace:
 		f.add(objects, o.ID, Keep, "it may hold the only copy of a disk, and no record has it")
 	case handedOff && (o.Committed || o.Upload):
 		f.add(objects, o.ID, Keep, "its VMDisk has been deleted, so it may hold the only copy of that data")

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vmferry/vmferry/internal/adapter/cozystack"
-	"github.com/vmferry/vmferry/internal/adapter/forklift"
+	"github.com/vmferry/vmferry/internal/engine"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/timing"
 	"github.com/vmferry/vmferry/k8sclient"
@@ -48,21 +48,25 @@ type Item struct {
 	Reason string `json:"reason"`
 }
 
+// Workflows is what a Collector asks Temporal. A starter.Client answers it.
+type Workflows interface {
+	ListOpenImports(context.Context) ([]starter.Run, error)
+	IsOpen(context.Context, starter.Run) (bool, error)
+}
+
 // Collector works on one control namespace.
 type Collector struct {
 	Kube      *k8sclient.Client
 	Namespace string
-	Temporal  *starter.Client
+	Engines   engine.Set
+	Temporal  Workflows
 	// TemporalNamespace is the one that Temporal talks to.
 	TemporalNamespace string
 	// Patience is how long the removal of one import's leftovers may take.
 	Patience time.Duration
 }
 
-func (c Collector) records() record.Store { return record.Store{Kube: c.Kube, Namespace: c.Namespace} }
-func (c Collector) forklift() forklift.Client {
-	return forklift.Client{Kube: c.Kube, Namespace: c.Namespace}
-}
+func (c Collector) records() record.Store      { return record.Store{Kube: c.Kube, Namespace: c.Namespace} }
 func (c Collector) cluster() cozystack.Cluster { return cozystack.Cluster{Kube: c.Kube} }
 
 // Findings is what a Collector found.
@@ -72,8 +76,8 @@ type Findings struct {
 	Recover []string `json:"recover"`
 	Notes   []string `json:"notes,omitempty"`
 
-	// removals run before providerRemovals, because Forklift cannot clean up without its providers.
-	removals, providerRemovals []removal
+	// removals run before sharedRemovals, because an engine may need what it shares in order to clean up.
+	removals, sharedRemovals []removal
 }
 
 // removal deletes some items. Its step returns what to wait for before calling it again, or "" when they are gone.
@@ -109,7 +113,7 @@ func (f *Findings) Count(action Action) (n int) {
 // Remove deletes what was found fit for that, and notes the outcome in each item.
 func (c Collector) Remove(ctx context.Context, f *Findings) error {
 	c.run(ctx, f.removals)
-	c.run(ctx, f.providerRemovals)
+	c.run(ctx, f.sharedRemovals)
 	if len(f.removals) == 0 || ctx.Err() != nil {
 		return ctx.Err()
 	}

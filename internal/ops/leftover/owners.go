@@ -61,7 +61,7 @@ func (c Collector) owners(ctx context.Context, f *Findings) (owners, error) {
 	}
 	all := owners{known: map[k8sclient.Owner]owner{}, blind: unreadable != nil, records: records}
 	for _, fault := range unreadable {
-		f.Notes = append(f.Notes, "Providers, and whatever has no record, are left alone. "+fault.Error())
+		f.Notes = append(f.Notes, "Shared objects, and whatever has no record, are left alone. "+fault.Error())
 	}
 	// An import whose record was deleted under it waits for that to be restored.
 	open, err := c.Temporal.ListOpenImports(ctx)

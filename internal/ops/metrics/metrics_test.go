@@ -76,7 +76,7 @@ func TestTheOldestOutageIsReportedBesideADamagedRecord(t *testing.T) {
 }
 
 func TestACopyRestsWhileNoByteMovesUnlessItIsConverted(t *testing.T) {
-	work, collectors := NewWork()
+	work, collectors := NewWork(nil)
 	c := &copyWatcher{work: work, movedAt: minute(0)}
 	work.copies[c] = true
 	assert.Equal(t, 5*time.Minute, work.longestRest(minute(5)), "one that never began")

@@ -19,16 +19,13 @@ import (
 // convertingFrom is the percentage from which CDI may rest for long, to convert an image.
 const convertingFrom = 99
 
-var (
-	// copying are the activities during which bytes must move.
-	copying = []string{"WaitForCopy", "CopyDisks"}
-	// importing are the workflows whose failure is that of one VM.
-	importing = []string{api.WorkflowImportVM, api.WorkflowUpload, api.WorkflowRollback, api.WorkflowRecover}
-)
+// importing are the workflows whose failure is that of one VM.
+var importing = []string{api.WorkflowImportVM, api.WorkflowUpload, api.WorkflowRollback, api.WorkflowRecover}
 
 // Work is a worker's interceptor that counts what passes through that worker.
 type Work struct {
 	interceptor.WorkerInterceptorBase
+	copying  []string
 	bytes    prometheus.Counter
 	failures *prometheus.CounterVec
 
@@ -36,9 +33,10 @@ type Work struct {
 	copies map[*copyWatcher]bool
 }
 
-// NewWork returns the interceptor, and the collectors of what it counts.
-func NewWork() (*Work, []prometheus.Collector) {
+// NewWork returns the interceptor, and the collectors of what it counts. copying names the activities during which bytes must move.
+func NewWork(copying []string) (*Work, []prometheus.Collector) {
 	w := &Work{
+		copying:  copying,
 		copies:   map[*copyWatcher]bool{},
 		bytes:    prometheus.NewCounter(prometheus.CounterOpts{Name: "vmferry_transferred_bytes_total", Help: "Disk bytes that this worker has seen copied."}),
 		failures: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "vmferry_failures_total", Help: "Imports that ended with an error in this worker, refusals included."}, []string{"code"}),
@@ -62,7 +60,7 @@ func (w *Work) longestRest(now time.Time) (longest time.Duration) {
 
 // InterceptActivity follows the heartbeats of copies.
 func (w *Work) InterceptActivity(ctx context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
-	if !slices.Contains(copying, activity.GetInfo(ctx).ActivityType.Name) {
+	if !slices.Contains(w.copying, activity.GetInfo(ctx).ActivityType.Name) {
 		return next
 	}
 	return &copyWatcher{ActivityInboundInterceptorBase: interceptor.ActivityInboundInterceptorBase{Next: next}, work: w, movedAt: time.Now()}

@@ -1,5 +1,5 @@
 // Package sender is the user's half of an upload. It sends an appliance's disks
-// to the VMDisks that an Upload workflow has made, and tells the workflow how far it is.
+// to the staged volumes that an Upload workflow has made, and tells the workflow how far it is.
 package sender
 
 import (
@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/adapter/cdi"
@@ -48,8 +49,7 @@ type Sender struct {
 	// Tell is given what the user should know, from any goroutine.
 	Tell func(format string, args ...any)
 
-	namespace string
-	sent      []atomic.Int64
+	sent []atomic.Int64
 }
 
 // Send waits until the workflow wants bytes, and returns when every disk is full. If the workflow
@@ -62,7 +62,7 @@ func (s *Sender) Send(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
-	s.namespace, s.sent = state.Input.Namespace, make([]atomic.Int64, len(s.Disks))
+	s.sent = make([]atomic.Int64, len(s.Disks))
 	var beating sync.WaitGroup
 	defer beating.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -72,8 +72,9 @@ func (s *Sender) Send(ctx context.Context) error {
 	group, sending := errgroup.WithContext(ctx)
 	group.SetLimit(parallelDisks)
 	for i, to := range state.Disks {
+		place := cdi.Place{Namespace: cmp.Or(to.Namespace, state.Input.Namespace), Name: cmp.Or(to.Claim, cozystack.DiskClaim(to.Name))}
 		group.Go(func() error {
-			f := &filling{Sender: s, from: s.Disks[i], to: to, sent: &s.sent[i]}
+			f := &filling{Sender: s, from: s.Disks[i], to: to, place: place, sent: &s.sent[i]}
 			if err := f.run(sending); err != nil {
 				return fmt.Errorf("%s: %w", s.Disks[i].Label, err)
 			}
@@ -104,9 +105,10 @@ func (s *Sender) beat(ctx context.Context) {
 // filling is one disk on its way.
 type filling struct {
 	*Sender
-	from appliance.Disk
-	to   api.UploadDisk
-	sent *atomic.Int64
+	from  appliance.Disk
+	to    api.UploadDisk
+	place cdi.Place
+	sent  *atomic.Int64
 	// moved is when a try last ended. It is zero until this command has made one.
 	moved     time.Time
 	delivered bool
@@ -140,26 +142,29 @@ func (f *filling) run(ctx context.Context) error {
 }
 
 func (f *filling) step(ctx context.Context) (pending string, err error) {
-	disk, err := cozystack.ReadUploadDisk(ctx, f.Kube, f.namespace, f.to.Name)
+	disk, err := cdi.ReadDisk(ctx, f.Kube, f.place)
 	switch {
+	case apierrors.IsForbidden(err):
+		return "", api.Errorf(api.CodePermissionDenied,
+			"Your kubeconfig may not read DataVolume %s. Uploads go to that namespace first: have the Role vmferry-uploader bound to you there, and run this again.", f.place)
 	case err != nil:
 		return "", err
 	case disk.UID != f.to.UID:
-		return "", api.Errorf(api.CodeDisksMissing, "VMDisk %s/%s is not the one that the worker made. Check that the kubeconfig is for the worker's cluster.", f.namespace, f.to.Name)
-	case disk.State == cozystack.Full && f.to.SHA256 == "":
-		return "", api.Errorf(api.CodeDisksMissing, "VMDisk %s/%s was filled by something else. Cancel the upload, and start it again.", f.namespace, f.to.Name)
-	case disk.State == cozystack.Full:
+		return "", api.Errorf(api.CodeDisksMissing, "DataVolume %s is not the one that the worker made. Check that the kubeconfig is for the worker's cluster.", f.place)
+	case disk.State == cdi.Full && f.to.SHA256 == "":
+		return "", api.Errorf(api.CodeDisksMissing, "DataVolume %s was filled by something else. Cancel the upload, and start it again.", f.place)
+	case disk.State == cdi.Full:
 		if f.sent.Store(f.from.Bytes); f.moved.IsZero() {
 			f.Tell("%s is there already.", f.from.Label)
 		}
 		return "", nil
-	case disk.State == cozystack.Waiting && !f.delivered:
-		if err := f.send(ctx, disk.Claim); err != nil {
+	case disk.State == cdi.Waiting && !f.delivered:
+		if err := f.send(ctx); err != nil {
 			return "", err
 		}
 		f.delivered, f.moved = true, time.Now()
 	}
-	return cmp.Or(disk.Pending, "CDI to finish VMDisk "+f.to.Name), nil
+	return cmp.Or(disk.Pending, "CDI to finish DataVolume "+f.place.String()), nil
 }
 
 // Damaged is true of an error in what a file holds, and not of the system's failure to read it, which may pass.
@@ -177,7 +182,7 @@ func final(err error) bool {
 
 var errStalled = fmt.Errorf("no byte moved for %s", patience)
 
-func (f *filling) send(parent context.Context, claim string) error {
+func (f *filling) send(parent context.Context) error {
 	ctx, stop := context.WithCancelCause(parent)
 	defer stop(nil)
 	watchdog := time.AfterFunc(patience, func() { stop(errStalled) })
@@ -205,7 +210,7 @@ func (f *filling) send(parent context.Context, claim string) error {
 		},
 	}
 	// A read of a file ends by itself, so there is nothing to interrupt.
-	if err := proxy.Upload(ctx, f.namespace, claim, func(to io.Writer) error { return pump.Send(ctx, to, disk, func() {}, options) }); err != nil {
+	if err := proxy.Upload(ctx, f.place.Namespace, f.place.Name, func(to io.Writer) error { return pump.Send(ctx, to, disk, func() {}, options) }); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	return nil

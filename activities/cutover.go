@@ -1,0 +1,49 @@
+package activities
+
+import (
+	"time"
+
+	"github.com/vmferry/vmferry/api"
+)
+
+// Prepared is the result of PrepareDisks.
+type Prepared struct {
+	// CopyKey is that of the VM that the disks were made for.
+	CopyKey string           `json:"planKey"`
+	Disks   []api.UploadDisk `json:"disks"`
+}
+
+// ShutdownInput is the argument of RequestShutdown.
+type ShutdownInput struct {
+	Ref
+	// FirstBy, if set, is when it becomes too late to be the first of its app to stop.
+	FirstBy time.Time `json:"firstBy,omitzero"`
+	// Approval is nil when the source was last seen off.
+	Approval *api.Approval `json:"approval,omitempty"`
+	// Expected is the downtime that was foreseen.
+	Expected time.Duration `json:"expected,omitempty"`
+}
+
+// VerifyInput is the argument of VerifyTarget.
+type VerifyInput struct {
+	Ref
+	// Known is a failure that the workflow has been told of. It is returned as an error, for a retry policy to repeat.
+	Known api.Code `json:"known,omitempty"`
+}
+
+// Verified is the result of VerifyTarget.
+type Verified struct {
+	Node      string   `json:"node,omitempty"`
+	Addresses []string `json:"addresses,omitempty"`
+	// Failure is nil when the target runs and has passed every check.
+	Failure *api.Error `json:"failure,omitempty"`
+}
+
+// CloseInput is the argument of Close.
+type CloseInput struct {
+	Ref
+	Outcome api.Phase  `json:"outcome"`
+	Error   *api.Error `json:"error,omitempty"`
+	// Accepted is set when someone kept a target that failed its verification.
+	Accepted *api.Decision `json:"accepted,omitempty"`
+}

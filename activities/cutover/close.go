@@ -1,0 +1,33 @@
+package cutover
+
+import (
+	"context"
+	"math"
+
+	"github.com/vmferry/vmferry/activities"
+	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/slots"
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/wave/schedule"
+)
+
+// closeRecord writes the outcome and lets go of the record, the target's name and any slots.
+func closeRecord(ctx context.Context, run *execution.Run, in activities.CloseInput) error {
+	imp, err := run.Held(ctx)
+	if imp == nil {
+		return err // an earlier try has closed it
+	}
+	if err := run.Records().Release(ctx, imp.Record); err != nil {
+		return err
+	}
+	// If this fails, those who wait take the slots back once the workflow has ended.
+	_ = slots.Release(ctx, imp, math.MaxInt, schedule.Sample{})
+	return imp.Update(ctx, func(rec *record.Record) {
+		if in.Accepted != nil {
+			rec.Log(record.Accepted, *in.Accepted)
+		}
+		rec.Holder, rec.Outcome, rec.Error = nil, in.Outcome, in.Error
+		rec.Log(record.Ended+string(in.Outcome), api.Decision{})
+	})
+}

@@ -1,0 +1,113 @@
+package cutover
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/vmferry/vmferry/activities"
+	"github.com/vmferry/vmferry/activities/apps"
+	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/adapter/vsphere"
+	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/rules/machine"
+)
+
+// requestShutdown asks the guest to stop. It returns false, having done nothing,
+// if the source runs and there is no approval in force: this step may run long
+// after it was decided on.
+func requestShutdown(ctx context.Context, imp *execution.Import, in activities.ShutdownInput) (bool, error) {
+	vcenter, power, err := imp.Power(ctx)
+	if err != nil {
+		return false, err
+	}
+	begun := imp.Record.Shutdown != nil && imp.Record.Shutdown.RestoredAt.IsZero()
+	pending := begun && imp.Record.Shutdown.Pending
+	switch approved := in.Approval != nil && (in.Approval.Expires.IsZero() || time.Now().Before(in.Approval.Expires)); {
+	case power == machine.PoweredOff && begun:
+		return true, nil
+	case power == machine.PoweredOff:
+		return true, imp.Update(ctx, func(rec *record.Record) {
+			rec.Approval, rec.Shutdown = in.Approval, &record.Shutdown{RequestedAt: time.Now().UTC()}
+			rec.Log(record.BeganOff, approver(in.Approval))
+		})
+	case !approved:
+		return pending, nil
+	}
+	if imp.Record.App != nil {
+		if down, err := apps.TakeDown(ctx, imp, in.FirstBy); !down {
+			return false, err
+		}
+	}
+	// Written first: after a crash nobody could tell whether the request was sent.
+	if err := imp.Update(ctx, func(rec *record.Record) {
+		rec.WasRunning, rec.Approval, rec.Shutdown = true, in.Approval, &record.Shutdown{RequestedAt: time.Now().UTC(), Pending: true, Expected: api.Duration(in.Expected.String())}
+		rec.Log(record.ShutdownRequested, approver(in.Approval))
+	}); err != nil {
+		return false, err
+	}
+	if err := vcenter.ShutdownGuest(ctx, imp.Record.VM.ID); !errors.Is(err, vsphere.ErrToolsUnavailable) {
+		return true, err
+	}
+	if pending {
+		return true, nil // Tools stops early in a shutdown that an earlier try began
+	}
+	if err := setPending(ctx, imp, false); err != nil || imp.Record.Input.ForceStopAfter != "" {
+		return true, err
+	}
+	return false, api.Errorf(api.CodeShutdownFailed, "The guest cannot be asked to stop, because VMware Tools is not running. Start Tools, or shut the guest down yourself.")
+}
+
+func approver(approval *api.Approval) api.Decision {
+	if approval == nil {
+		return api.Decision{}
+	}
+	return api.Decision{By: approval.By, Ticket: approval.Ticket, Reason: approval.Reason}
+}
+
+func setPending(ctx context.Context, imp *execution.Import, pending bool) error {
+	return imp.Update(ctx, func(rec *record.Record) { rec.Shutdown.Pending = pending })
+}
+
+// waitForSourceOff sees the source off, by force if the import allows that.
+func waitForSourceOff(ctx context.Context, imp *execution.Import, _ activities.Ref) error {
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	off := make(chan struct{}, 1)
+	var watch sync.Once
+	err := imp.Wait(ctx, execution.Deadline{
+		Limit: imp.ShutdownPatience() + imp.Timing.Shutdown, Code: api.CodeShutdownFailed, Advice: "Check the VM in vCenter.", Hint: off, Every: 3 * imp.Timing.Retry,
+	}, func() (string, error) {
+		vcenter, power, err := imp.Power(ctx)
+		if err != nil || power == machine.PoweredOff {
+			return "", err
+		}
+		watch.Do(func() { go hintWhenOff(watching, vcenter, imp.Record.VM.ID, off) })
+		switch {
+		case time.Since(imp.Record.Shutdown.RequestedAt) < imp.ShutdownPatience():
+			return "the guest to shut down", nil
+		case imp.Record.Input.ForceStopAfter == "" || imp.Record.Approval == nil:
+			return "", api.Errorf(api.CodeShutdownFailed,
+				"The guest did not stop within %s. Look at its console for what holds it up, or allow a forced stop with --force-stop-after (forceStopAfter).", imp.ShutdownPatience())
+		}
+		if err := setPending(ctx, imp, true); err != nil {
+			return "", err
+		}
+		return "the source to be powered off", vcenter.PowerOff(ctx, imp.Record.VM.ID)
+	})
+	if err != nil || !imp.Record.Shutdown.Pending {
+		return err
+	}
+	return imp.Update(ctx, func(rec *record.Record) {
+		rec.Shutdown.Pending = false
+		rec.Log(record.SourceOff, api.Decision{})
+	})
+}
+
+func hintWhenOff(ctx context.Context, vcenter *vsphere.VCenter, id string, off chan<- struct{}) {
+	if vcenter.WaitForPowerOff(ctx, id) == nil {
+		off <- struct{}{}
+	}
+}

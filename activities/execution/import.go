@@ -1,0 +1,112 @@
+package execution
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/adapter/cozystack"
+	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/k8sclient"
+)
+
+// Direction says whether a step may run once the import has turned back.
+type Direction bool
+
+// The directions.
+const (
+	Forward   Direction = true
+	EitherWay Direction = false
+)
+
+// ErrGoingBack ends a forward step of an import that has turned back.
+var ErrGoingBack = api.Errorf(api.CodeCanceled, "The import is going back to the source.")
+
+// ErrNotCopied refuses the commit of an import whose record has not seen its disks copied, as one restored from a backup has not.
+var ErrNotCopied = api.Errorf(api.CodeDisksMissing, "The record does not say that the disks were copied, so they cannot be trusted. Import again.")
+
+// Import is a Run that works on one VM's import.
+type Import struct {
+	*Run
+	// Record is as it was last read or written.
+	Record *record.Record
+	way    Direction
+}
+
+// On goes on with a record that the activity has read or drafted itself.
+func (r *Run) On(rec *record.Record) *Import {
+	r.hasRecord = true
+	return &Import{Run: r, Record: rec, way: EitherWay}
+}
+
+// About is On for a look aside, at any record. It may be used beside the Run, and what it waits for is not reported.
+func (r *Run) About(rec *record.Record) *Import { return r.newRun(r.Holder, "").On(rec) }
+
+// Held reads the activity's record. It returns nil if the workflow does not hold it.
+func (r *Run) Held(ctx context.Context) (*Import, error) {
+	rec, err := r.Records().Get(ctx, r.recordName)
+	if rec == nil || !rec.HeldBy(r.Holder) {
+		return nil, err
+	}
+	return r.On(rec), nil
+}
+
+func (r *Run) open(ctx context.Context, way Direction) (*Import, error) {
+	rec, err := r.Records().Get(ctx, r.recordName)
+	if err != nil {
+		return nil, err
+	}
+	imp := r.On(rec)
+	imp.way = way
+	return imp, imp.mayAct(rec)
+}
+
+func (i *Import) mayAct(rec *record.Record) error {
+	switch {
+	case rec == nil || !rec.HeldBy(i.Holder):
+		return api.Errorf(api.CodeRecordLost,
+			"Record %s/%s was deleted or taken over, so this run may change nothing more. Restore the record; or check by hand which copy runs, and terminate this run.", i.Namespace, i.recordName)
+	case i.way == Forward && rec.GoingBack:
+		return ErrGoingBack
+	}
+	return nil
+}
+
+// Update changes the record by compare-and-swap, if this run may still act on it.
+func (i *Import) Update(ctx context.Context, change func(*record.Record)) error {
+	next, err := i.Records().Swap(ctx, i.recordName, func(rec *record.Record) (*record.Record, error) {
+		if err := i.mayAct(rec); err != nil {
+			return nil, err
+		}
+		change(rec)
+		return rec, nil
+	})
+	if err == nil {
+		i.Record = next
+	}
+	return err
+}
+
+// Owner labels all that the import makes.
+func (i *Import) Owner() k8sclient.Owner { return k8sclient.Owner(i.Record.Key) }
+
+// StagingNamespace is where the import copies to. The first check of an import writes it into the record.
+func (i *Import) StagingNamespace() string { return cmp.Or(i.Record.Transfer.Staging, i.Staging) }
+
+// Target is the import's VMInstance and VMDisks.
+func (i *Import) Target() cozystack.Target {
+	return cozystack.Target{Kube: i.Kube, Target: i.Record.Target, Owner: i.Owner(), ImportID: i.Record.ID}
+}
+
+// HandoffDeadline is for a wait on Cozystack.
+func (i *Import) HandoffDeadline(code api.Code) Deadline {
+	return Deadline{
+		Limit: i.Timing.Handoff, Code: code, Watches: i.Target().Watches(), Every: 2 * i.Timing.Retry,
+		Advice: "Check CDI, and the HelmReleases in " + i.Record.Target.Namespace + ".",
+	}
+}
+
+// CleanupDeadline is for a wait until something is gone.
+func (i *Import) CleanupDeadline() Deadline {
+	return Deadline{Limit: i.Timing.Cleanup, Code: api.CodeCleanupFailed, Advice: "Check that Forklift, CDI and Cozystack run.", Every: 2 * i.Timing.Retry}
+}

@@ -1,0 +1,72 @@
+package goback
+
+import (
+	"context"
+
+	"github.com/vmferry/vmferry/activities"
+	"github.com/vmferry/vmferry/activities/apps"
+	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/retire"
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/record"
+)
+
+// turnBack bars every forward step, unless the import has committed. One
+// compare-and-swap on the record, or on its app's, settles which came first.
+func turnBack(ctx context.Context, run *execution.Run, in activities.GoBackInput) (result activities.WentBack, err error) {
+	imp, err := run.Held(ctx)
+	if imp == nil {
+		return result, err
+	}
+	app := &record.App{}
+	if imp.Record.App != nil {
+		if app, err = apps.Abort(ctx, run, activities.AbortInput{Record: imp.Record.App.Record, Abort: activities.Abort{VM: imp.Record.VM.Name, Code: in.Cause}}); err != nil {
+			return result, err
+		}
+	}
+	err = imp.Update(ctx, func(rec *record.Record) {
+		if app.Committed() {
+			rec.Commit()
+		} else if !rec.Committed() && !rec.GoingBack {
+			rec.GoingBack = true
+			rec.Log("turned back", in.Who)
+		}
+	})
+	return activities.WentBack{Held: true, Committed: imp.Record.Committed(), Abort: app.Abort, Begun: app.Begun}, err
+}
+
+// beginRollback bars every forward step of a committed import, once it is sure
+// that there is a source to go back to.
+func beginRollback(ctx context.Context, imp *execution.Import, in activities.GoBackInput) error {
+	if imp.Record.GoingBack {
+		return nil
+	}
+	var err error
+	if imp.Record.App != nil {
+		err = apps.TurnBack(ctx, imp.Run, imp.Record.App.Record, in.Who)
+	} else {
+		err = imp.ConfirmSource(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return imp.Update(ctx, func(rec *record.Record) { rec.BeginRollback(in.Who) })
+}
+
+// haltTarget stops a committed target for good, then makes the source the active copy.
+func haltTarget(ctx context.Context, imp *execution.Import, _ activities.Ref) error {
+	if imp.Record.Active == api.SideSource {
+		return nil
+	}
+	// While the target still serves, a quarantine that will not lift costs this VM no downtime.
+	if err := retire.LiftQuarantine(ctx, imp); err != nil {
+		return err
+	}
+	if err := imp.Wait(ctx, imp.HandoffDeadline(api.CodeTargetNotHalted), func() (string, error) { return imp.Target().Halt(ctx) }); err != nil {
+		return err
+	}
+	return imp.Update(ctx, func(rec *record.Record) {
+		rec.Active = api.SideSource
+		rec.Log("target halted", api.Decision{})
+	})
+}

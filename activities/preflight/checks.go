@@ -1,0 +1,122 @@
+package preflight
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/hooks"
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/engine"
+	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/rules/hardware"
+	"github.com/vmferry/vmferry/internal/rules/machine"
+	"github.com/vmferry/vmferry/internal/rules/readiness"
+)
+
+// Moment is when an import is checked.
+type Moment int
+
+// The moments.
+const (
+	// AtStart is before the import has a record, or in a wave's survey.
+	AtStart Moment = iota
+	BeforeShutdown
+	// AfterPrecopy is BeforeShutdown for a warm import, whose copy has its volumes and a snapshot already.
+	AfterPrecopy
+)
+
+// Check applies every rule, and returns the change that notes its findings in a record.
+// If only the target's namespace is at fault, it returns both that change and the error.
+func (c Checker) Check(ctx context.Context, imp *execution.Import, when Moment) (func(*record.Record), error) {
+	in := imp.Record.Input
+	if err := checkNamespaces(ctx, imp); err != nil {
+		return nil, err
+	}
+	vm, e, findings, err := c.checkSource(ctx, imp, when)
+	if err != nil {
+		return nil, err
+	}
+	if err := hooks.Check(ctx, imp); err != nil {
+		return nil, err
+	}
+	if when == AtStart {
+		if err := hooks.CheckWebhooks(ctx, imp); err != nil {
+			return nil, err
+		}
+	}
+	catalog, err := imp.Cluster().Catalog(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	design, err := hardware.Choose(vm, in, catalog)
+	if err != nil {
+		return nil, err
+	}
+	running := imp.Record.WasRunning || vm.Power == machine.PoweredOn
+	demand := readiness.Demand{Disks: vm.Disks, Copied: true, MemoryMiB: design.Spec.MemoryMiB}
+	if !running || in.NoStart {
+		demand.MemoryMiB = 0
+	}
+	target, warnings, err := checkTarget(ctx, imp, e.Footprint(in), demand)
+	target.Profile = design.Spec.Profile
+	transfer, staging := imp.Record.Transfer, imp.StagingNamespace()
+	return func(rec *record.Record) {
+		rec.Transfer.Engine, rec.Transfer.Reason, rec.Transfer.Staging = transfer.Engine, transfer.Reason, staging
+		rec.VM, rec.WasRunning, rec.Target, rec.Hardware = vm, running, target, design.Spec
+		rec.NotCarriedOver, rec.Warnings = design.NotCarriedOver, slices.Concat(findings.Warnings, design.Warnings, warnings)
+	}, err
+}
+
+func checkNamespaces(ctx context.Context, imp *execution.Import) error {
+	namespace := imp.Record.Target.Namespace
+	if !slices.ContainsFunc(imp.Allowed, func(pattern string) bool { ok, _ := path.Match(pattern, namespace); return ok }) {
+		return api.Errorf(api.CodeNamespaceNotAllowed,
+			"The worker imports only into namespaces that match %s, and %q does not. Choose another, or change the worker's --allowed-namespaces.", strings.Join(imp.Allowed, " or "), namespace)
+	}
+	if namespace == imp.StagingNamespace() {
+		return api.Errorf(api.CodeNamespaceNotAllowed, "%q is the staging namespace, which holds other imports' copies. Choose a tenant's.", namespace)
+	}
+	if err := imp.Cluster().CheckNamespace(ctx, namespace); err != nil {
+		return err
+	}
+	return imp.EnsureStaging(ctx, imp.StagingNamespace())
+}
+
+// checkSource also chooses the engine, once. A source that gains or loses its VDDK image later does not change that of an import under way.
+func (c Checker) checkSource(ctx context.Context, imp *execution.Import, when Moment) (vm machine.VM, e engine.Engine, findings readiness.Findings, err error) {
+	rec := imp.Record
+	if rec.Transfer.IsUpload() {
+		e, err = c.Engines.Of(rec)
+		return rec.VM, e, findings, err
+	}
+	if vm, err = imp.LiveVM(ctx); err != nil {
+		return vm, nil, findings, err
+	}
+	if rec.Transfer.Engine == "" {
+		rec.Transfer.Engine, rec.Transfer.Reason = c.Engines.Choose(rec.Input, imp.Source)
+	}
+	if e, err = c.Engines.Of(rec); err != nil {
+		return vm, nil, findings, err
+	}
+	warnings, err := e.Check(ctx, imp)
+	if err != nil {
+		return vm, e, findings, err
+	}
+	mode := readiness.Mode{Warm: rec.Input.Warm, ForceStop: rec.Input.ForceStopAfter != ""}
+	if when == AfterPrecopy {
+		mode.OwnSnapshots = len(vm.PrecopySnapshots)
+	}
+	findings = readiness.CheckVM(vm, mode)
+	findings.Warnings = append(findings.Warnings, warnings...)
+	if findings.Err() != nil || vm.Power != machine.PoweredOn {
+		return vm, e, findings, findings.Err()
+	}
+	vcenter, err := imp.VCenter(ctx)
+	if err != nil {
+		return vm, e, findings, err
+	}
+	return vm, e, findings, vcenter.CheckPowerPrivileges(ctx, vm.ID)
+}

@@ -1,0 +1,68 @@
+package engine
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/vmferry/vmferry/activities"
+	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/adapter/source"
+	"github.com/vmferry/vmferry/internal/record"
+)
+
+// ActivitySide is what the activities that all engines share need of one. Every method
+// is safe to repeat, and decides from what it finds: Recover calls them with no history.
+type ActivitySide interface {
+	// Register adds the engine's own activities, which its driver calls.
+	Register(*execution.Registry)
+	// Suits says why an import that names no engine should get this one, or returns "".
+	Suits(in api.ImportInput, from source.Source) (reason string)
+	// Check refuses an import that the engine could not copy. It runs in the preflight and again before the shutdown.
+	Check(context.Context, *execution.Import) (warnings []string, err error)
+	// Footprint is what a copy takes in the staging namespace.
+	Footprint(api.ImportInput) Footprint
+	// Staged returns the bound claim that holds each disk, in the record's order, and refuses unless every copy is whole.
+	// Their names start with naming.StagedPrefix.
+	Staged(context.Context, *execution.Import) ([]*corev1.PersistentVolumeClaim, error)
+	// Stop lets go of the source's disks, so that it can be powered on. It must not take long.
+	Stop(context.Context, *execution.Import) error
+	// Delete removes all that the engine made, on the source and in the cluster, but for volumes that were handed off.
+	Delete(context.Context, *execution.Import) error
+}
+
+// DiskPreparer is an engine whose driver calls activities.PrepareDisks, to have staged volumes wait for their bytes.
+type DiskPreparer interface {
+	PrepareDisks(context.Context, *execution.Import) (activities.Prepared, error)
+}
+
+// Footprint is what a copy takes in the staging namespace at its peak.
+type Footprint struct {
+	// BindsAtOnce is true if its claims bind on a class that would otherwise wait for a Pod.
+	BindsAtOnce bool
+	// ClaimsPerDisk and StoragePercent count CDI's helper claims too. 100 is the size of the disks.
+	ClaimsPerDisk, StoragePercent int64
+}
+
+// Of returns the engine of an import.
+func (s Set) Of(rec *record.Record) (Engine, error) {
+	e, unknown := s.Find(rec.Transfer.EngineName())
+	if unknown != nil {
+		return nil, unknown
+	}
+	return e, nil
+}
+
+// Choose picks the engine of a new import, and says why.
+func (s Set) Choose(in api.ImportInput, from source.Source) (name, reason string) {
+	if in.Engine != "" {
+		return in.Engine, "it was asked for"
+	}
+	for _, e := range s {
+		if reason := e.Suits(in, from); reason != "" {
+			return e.Name(), reason
+		}
+	}
+	return "", ""
+}
