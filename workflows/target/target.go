@@ -20,13 +20,13 @@ var (
 )
 
 var (
-	stepHandOff = step.New(activities.Definition[any, activities.None](activities.HandOffDisks), step.Converging, api.CodeHandoffFailed, "Move the staged volumes to the tenant", "the volumes to become the tenant's VMDisks")
+	stepHandOff = step.New(activities.HandOffDisks, step.Converging, api.CodeHandoffFailed, "Move the staged volumes to the tenant", "the volumes to become the tenant's VMDisks")
 	stepCreate  = step.New(activities.CreateInstance, step.Converging, api.CodeHandoffFailed, "Create the VMInstance, halted", "Cozystack to render the VM")
 )
 
 // HandOff moves the staged volumes to the tenant, and makes a halted VMInstance of them.
-func HandOff(ctx workflow.Context, runner step.Runner, ref activities.Ref, handOff any) *api.Error {
-	failure := stepHandOff.Do(ctx, runner, handOff)
+func HandOff(ctx workflow.Context, runner step.Runner, ref activities.Ref) *api.Error {
+	failure := stepHandOff.Do(ctx, runner, ref)
 	if failure != nil {
 		return failure
 	}

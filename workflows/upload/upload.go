@@ -171,7 +171,7 @@ func (u *run) openTransfer() (*transfer.Transfer, *api.Error) {
 
 func (u *run) handOff(ctx workflow.Context) *api.Error {
 	u.tracker.Enter(ctx, api.PhaseHandingOff)
-	return target.HandOff(ctx, u.tracker, u.record.Ref, u.record.Ref)
+	return target.HandOff(ctx, u.tracker, u.record.Ref)
 }
 
 func (u *run) commit(forward workflow.Context) *api.Error {

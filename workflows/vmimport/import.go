@@ -146,12 +146,7 @@ func (im *vmImport) cutOver(ctx workflow.Context) *api.Error {
 func (im *vmImport) handOff(ctx workflow.Context) *api.Error {
 	im.tracker.Enter(ctx, api.PhaseHandingOff)
 	im.mode.reportCopied(ctx)
-	// HandOffDisks still reads the driver's state beside the ref.
-	in, err := im.transfer.Save(im.record.Ref)
-	if err != nil {
-		return api.Errorf(api.CodeHandoffFailed, "%v", err)
-	}
-	return target.HandOff(ctx, im.tracker, im.record.Ref, in)
+	return target.HandOff(ctx, im.tracker, im.record.Ref)
 }
 
 // commit is the last moment at which a cancel counts.
