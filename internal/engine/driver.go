@@ -5,6 +5,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/workflows/step"
 )
 
@@ -74,7 +75,7 @@ type Refresh interface {
 }
 
 // ForUploads is the name of the engine that the Upload workflow uses. Its driver is a ReceivingDriver.
-const ForUploads = "upload"
+const ForUploads = record.UploadEngine
 
 // ReceivingDriver is the driver of an engine to which another program sends the bytes.
 type ReceivingDriver interface {

@@ -181,7 +181,7 @@ func TestTheSweepCanFail(t *testing.T) {
 			"cold/PATCH_persistentvolumes_claimRef_#._before", bytesLost,
 		},
 		"a restore without the power-on": {
-			"activities/restore.go", "if j.rec.WasRunning {", "if false {", "cold/cancel_at_StartCopy", sourceLeftOff,
+			"activities/goback/restore.go", "if imp.Record.WasRunning {", "if false {", "cold/cancel_at_StartCopy", sourceLeftOff,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/engine"
 	"github.com/vmferry/vmferry/internal/rules/stage"
 	"github.com/vmferry/vmferry/workflows/inbox"
 	"github.com/vmferry/vmferry/workflows/status"
@@ -31,6 +32,10 @@ func (u *run) undo(ctx workflow.Context, cause *api.Error) (undone bool) {
 	case !u.record.Held:
 		u.record.Close(ctx, outcome, cause, "Nothing was changed.")
 	default:
+		// Histories from before the staging namespace have no staged volumes, and no such step.
+		if workflow.GetVersion(ctx, "delete-staged-uploads", workflow.DefaultVersion, 1) >= 1 {
+			status.Insist(ctx, u.tracker, engine.DeleteTransfer, u.record.Ref, situation)
+		}
 		status.Insist(ctx, u.tracker, target.Delete, u.record.Ref, situation)
 		u.tracker.Checksums = nil
 		u.record.Close(ctx, outcome, cause, "Everything that the upload made has been removed.")
