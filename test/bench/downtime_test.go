@@ -12,7 +12,7 @@ import (
 )
 
 // polling makes every wait deaf to watches, and has it look again after 20 seconds.
-var polling = change{"activities/wait.go", "select {", "changed, d.hint, pause = nil, nil, 20*time.Second; select {"}
+var polling = change{"activities/execution/wait.go", "select {", "changed, d.Hint, pause = nil, nil, 20*time.Second; select {"}
 
 // warmEstate has no refresh of a copy fall into a cutover.
 func warmEstate(count int) estate.Estate {

@@ -58,7 +58,7 @@ func (s *subject) record() storedRecord { return readRecord(s.storedRecord()) }
 // owned lists the import's objects of one kind in the control namespace.
 func (s *subject) owned(k anyKind) []*k8sclient.Meta {
 	s.t.Helper()
-	return must(k.In(s.kube, lab.ControlNamespace).List(s.t.Context(), "vmferry.io/import="+s.record().Key))(s.t)
+	return must(k.In(s.kube, lab.ControlNamespace).List(s.t.Context(), s.ownerLabel()))(s.t)
 }
 
 // inventory lists all that exists of the import, as Kind/name. Volumes are listed by their claims' names.
@@ -69,14 +69,13 @@ func (s *subject) inventory() (found []string) {
 			found = append(found, k.Name+"/"+object.Name)
 		}
 	}
-	for _, k := range tenantKinds {
-		for _, object := range must(k.In(s.kube, s.tenant).List(s.t.Context(), ""))(s.t) {
-			found = append(found, k.Name+"/"+object.Name)
-		}
-	}
+	found = append(found, s.inTenant()...)
+	found = append(found, s.staged()...)
+	prefix := s.stagedPrefix()
 	volumes := control.Watch(s.Cluster, k8sclient.Volumes).Select(func(m metav1.Object) bool {
 		namespace, _, _ := unstructured.NestedString(m.(*unstructured.Unstructured).Object, "spec", "claimRef", "namespace")
-		return namespace == s.tenant
+		claim, _, _ := unstructured.NestedString(m.(*unstructured.Unstructured).Object, "spec", "claimRef", "name")
+		return namespace == s.tenant || strings.HasPrefix(claim, prefix)
 	})
 	for _, volume := range volumes {
 		found = append(found, "PersistentVolume/"+volume.Spec.ClaimRef.Name)
@@ -146,10 +145,8 @@ func (s *subject) assertTarget(order ...int) {
 		bound := must(k8sclient.Volumes.In(s.kube, "").Get(ctx, claim.Spec.VolumeName))(s.t)
 		class := must(control.Classes.In(s.kube, "").Get(ctx, bound.Spec.StorageClassName))(s.t)
 		assert.Equal(s.t, *class.ReclaimPolicy, bound.Spec.PersistentVolumeReclaimPolicy)
-		// A claim that was handed off is ours, and one that was uploaded to is the chart's. Neither has Forklift's labels.
-		assert.Contains(s.t, []map[string]string{
-			{"vmferry.io/import": s.record().Key}, {"app.kubernetes.io/instance": name, "app.kubernetes.io/managed-by": "Helm"},
-		}, claim.Labels)
+		// It has none of its engine's labels, and the one that backups select.
+		assert.Equal(s.t, map[string]string{"vmferry.io/import": s.record().Key, "app.kubernetes.io/instance": name}, claim.Labels)
 		require.Len(s.t, claim.OwnerReferences, 1)
 		assert.Equal(s.t, "DataVolume/"+name, claim.OwnerReferences[0].Kind+"/"+claim.OwnerReferences[0].Name)
 		assert.Equal(s.t, i+1, vm.Spec.Template.Spec.Domain.Devices.Disks[i].BootOrder)

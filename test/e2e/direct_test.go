@@ -54,7 +54,7 @@ func (s *subject) exportOutcomes() (outcomes []string) {
 
 // accepted lists the uploads that CDI took whole, as the disk's number and the formats found.
 func (s *subject) accepted() (found []string) {
-	for _, upload := range s.CDI.Uploads(s.tenant) {
+	for _, upload := range s.uploads() {
 		if upload.Accepted {
 			found = append(found, upload.Claim[len(upload.Claim)-1:]+":"+strings.Join(upload.Formats, "+"))
 		}
@@ -118,20 +118,21 @@ func TestDirectImportWaitsWithItsDisksReadyAndKeepsItsEngine(t *testing.T) {
 		{SizeMiB: 1, Controller: "sata0"}, {SizeMiB: 1, Controller: "scsi2"}, {SizeMiB: 1, Controller: "scsi0"}, {SizeMiB: 2, Controller: "nvme0", Boot: true},
 	}})
 	require.Zero(t, s.addSource(password, "--ca-file", s.Path("ca.crt")).exit)
-	// It has room for the disks and their scratch space once, and not twice.
-	s.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: tight}, spec: {hard: {requests.storage: 11Mi, persistentvolumeclaims: "8"}}}`)
+	// The tenant needs room for the disks, and none for CDI's scratch space.
+	s.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: tight}, spec: {hard: {requests.storage: 5Mi, persistentvolumeclaims: "4"}}}`)
 	status := s.start("--check", "http:8080/")
 	assert.Equal(t, []string{api.EngineDirect, "the source has no VDDK image"}, []string{status.Engine, status.EngineReason})
-	volumes := must(control.DataVolumes.In(s.kube, s.tenant).List(t.Context(), ""))(t)
+	volumes := must(control.DataVolumes.In(s.kube, lab.StagingNamespace).List(t.Context(), s.ownerLabel()))(t)
 	require.Len(t, volumes, 4)
 	for _, volume := range volumes {
 		assert.Equal(t, "UploadReady", volume.Status.Phase)
 	}
 	assert.Empty(t, s.exportOutcomes())
+	assert.Empty(t, s.inTenant())
 
 	// Whatever someone else puts on a waiting disk must not pass for the copy.
 	proxy := must(cdi.Access{}.Find(t.Context(), s.kube))(t)
-	require.NoError(t, proxy.Upload(t.Context(), s.tenant, volumes[1].Name, func(to io.Writer) error {
+	require.NoError(t, proxy.Upload(t.Context(), lab.StagingNamespace, volumes[1].Name, func(to io.Writer) error {
 		_, err := to.Write(make([]byte, 4096))
 		return err
 	}))
@@ -207,7 +208,7 @@ func TestADirectCopyThatCannotFinishRestoresTheSource(t *testing.T) {
 			assert.Contains(t, message, want.Message)
 			assert.NotContains(t, message, "/nfc/", "a download's URL holds a ticket")
 			s.assertRestored()
-			assert.NotEmpty(t, s.CDI.Uploads(s.tenant))
+			assert.NotEmpty(t, s.uploads())
 			assert.Empty(t, s.accepted())
 			assert.Equal(t, []string{vcenter.ExportAborted}, slices.Compact(s.exportOutcomes()))
 		})
@@ -227,7 +228,7 @@ func TestCuttingEitherConnectionEndsInACorrectDisk(t *testing.T) {
 	s.ok(s.auto("--detach")...)
 	inMidStream := func(try int) {
 		eventually(t, func() error {
-			if uploads := s.CDI.Uploads(s.tenant); len(uploads) < try {
+			if uploads := s.uploads(); len(uploads) < try {
 				return errors.New("the upload has not begun")
 			}
 			return nil
@@ -236,7 +237,7 @@ func TestCuttingEitherConnectionEndsInACorrectDisk(t *testing.T) {
 	inMidStream(1)
 	host.cut()
 	inMidStream(2)
-	require.Equal(t, 1, s.CDI.Cut(s.tenant))
+	require.Equal(t, 1, s.CDI.Cut(s.stagedPrefix()))
 	status := s.await(api.PhaseSucceeded)
 	assert.Regexp(t, "Try 1 .* read from the ESXi host.*Try 2 .* could not be sent", fmt.Sprint(status.Notices))
 	s.assertImported()
@@ -286,7 +287,7 @@ func TestDirectRefusalsComeBeforeTheShutdown(t *testing.T) {
 	t.Run("disks on different nodes", func(t *testing.T) {
 		s := newSubject(t, estate.VM{Disks: twoDisks})
 		s.start("--engine", api.EngineDirect, "--storage-class", "local")
-		for i, claim := range must(k8sclient.Claims.In(s.kube, s.tenant).List(t.Context(), "app.kubernetes.io/managed-by=Helm"))(t) {
+		for i, claim := range must(k8sclient.Claims.In(s.kube, lab.StagingNamespace).List(t.Context(), s.ownerLabel()))(t) {
 			must(k8sclient.Volumes.In(s.kube, "").Merge(t.Context(), claim.Spec.VolumeName, fmt.Sprintf(
 				`{"spec":{"nodeAffinity":{"required":{"nodeSelectorTerms":[{"matchExpressions":[{"key":%q,"operator":"In","values":["node-%d"]}]}]}}}}`, corev1.LabelHostname, i)))(t)
 		}
@@ -321,7 +322,7 @@ func TestALabWithoutVDDKAndAWorkerThatDiesInMidStream(t *testing.T) {
 		s.signal(api.SignalCutover, nil)
 	}
 	eventually(t, func() error {
-		if slices.ContainsFunc(caught, func(s *subject) bool { return s.CDI.Uploads(s.tenant) == nil }) {
+		if slices.ContainsFunc(caught, func(s *subject) bool { return s.uploads() == nil }) {
 			return errors.New("an upload has not begun")
 		}
 		return nil

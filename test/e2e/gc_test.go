@@ -154,7 +154,7 @@ func (b *saboteur) collect(t *testing.T) {
 	assert.ElementsMatch(t, ids, early.Recover)
 	assert.Empty(t, early.with("deleted"), "all is left for recover")
 	orphanKey := orphan.record().Key
-	require.Contains(t, fmt.Sprint(orphan.inventory()), "Secret/", "Forklift's copy of the password")
+	require.Contains(t, fmt.Sprint(orphan.staged()), "Secret/", "Forklift's copy of the password")
 	require.NoError(t, control.ConfigMaps.In(b.kube, lab.ControlNamespace).Delete(t.Context(), orphan.storedRecord(), metav1.DeletePropagationBackground))
 	for _, s := range subjects {
 		s.ok("recover", s.id, "--detach")
@@ -193,6 +193,7 @@ func (b *saboteur) collect(t *testing.T) {
 		}
 	}
 	orphan.assertRestored()
+	assert.NotContains(t, fmt.Sprint(b.everything(t)), orphanKey)
 	waiting.signal(api.SignalCutover, nil)
 	waiting.await(api.PhaseSucceeded)
 	waiting.ok("rollback", waiting.id, "--yes")

@@ -223,8 +223,11 @@ type uploadSaboteur struct {
 func (u uploadSaboteur) RoundTrip(r *http.Request) (*http.Response, error) {
 	var when moment
 	token, _ := u.CDI.ReadToken(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
-	if found := u.observer.find(func(s *subject) bool { return s.tenant == token.Namespace }); found != nil {
-		when = u.scriptOf(found.vm.ID).fate("", "CDI upload "+varying.ReplaceAllString(token.Name, ""))
+	if found := u.observer.find(func(s *subject) bool {
+		stored, _ := s.readRecord() // without one it has staged nothing
+		return stored != nil && strings.Contains(token.Name, readRecord(stored).Key)
+	}); found != nil {
+		when = u.scriptOf(found.vm.ID).fate("", "CDI upload "+token.Name[len(token.Name)-1:])
 	}
 	return sabotage(when, u.next, r)
 }

@@ -120,7 +120,7 @@ func TestRunningAnUploadAgainSendsOnlyWhatIsMissing(t *testing.T) {
 	assert.Contains(t, o.stderr, "shop-disk2.vmdk is there already")
 	s.assertTarget()
 	s.assertChecksums(o.status(t))
-	assert.Len(t, s.CDI.Uploads(s.tenant), 3, "the large disk twice, and the small one once")
+	assert.Len(t, s.uploads(), 3, "the large disk twice, and the small one once")
 }
 
 func TestAnUploadThatIsAbandonedOrCanceledLeavesNothing(t *testing.T) {
@@ -129,7 +129,8 @@ func TestAnUploadThatIsAbandonedOrCanceledLeavesNothing(t *testing.T) {
 		t.Run(string(outcome), func(t *testing.T) {
 			s := newUpload(t, estate.Disk{SizeMiB: 12}, estate.Disk{SizeMiB: 1})
 			s.interruptUpload(s.ova(nil))
-			assert.Contains(t, s.inventory(), "VMDisk/shop-disk-1")
+			assert.Contains(t, s.inventory(), "DataVolume/"+s.stagedPrefix()+"disk-1")
+			assert.Empty(t, s.inTenant())
 			if outcome == api.CodeCanceled {
 				s.ok("cancel", s.id)
 			}
@@ -161,6 +162,6 @@ func TestUploadRefusals(t *testing.T) {
 	assert.Empty(t, s.accepted())
 	s.assertOnly()
 
-	s.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: small}, spec: {hard: {requests.storage: 6Mi}}}`)
+	s.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: small}, spec: {hard: {requests.storage: 3Mi}}}`)
 	s.fails(api.CodeQuotaExceeded, s.upload(good)...)
 }

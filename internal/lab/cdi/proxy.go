@@ -167,12 +167,12 @@ func (s *CDI) Uploads(namespace string) (found []Upload) {
 	return found
 }
 
-// Cut breaks the connection of each upload that is under way in a namespace, and counts them.
-func (s *CDI) Cut(namespace string) (count int) {
+// Cut breaks the connection of each upload that is under way to a claim whose name starts so, and counts them.
+func (s *CDI) Cut(claimPrefix string) (count int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, u := range s.uploads {
-		if u.namespace == namespace && !u.Ended && u.cut != nil {
+		if strings.HasPrefix(u.Claim, claimPrefix) && !u.Ended && u.cut != nil {
 			u.cut()
 			u.cut, count = nil, count+1
 		}

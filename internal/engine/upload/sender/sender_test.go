@@ -3,12 +3,16 @@ package sender
 import (
 	"bytes"
 	"io"
+	"io/fs"
+	"syscall"
 	"testing"
+	"testing/iotest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/vmferry/vmferry/internal/disk/pump"
+	"github.com/vmferry/vmferry/internal/lab/vcenter"
 )
 
 func TestAFileThatCannotBeReadJustNowIsNotDamaged(t *testing.T) {
