@@ -64,13 +64,14 @@ type UploadInput struct {
 	InstanceProfile string            `json:"instanceProfile,omitempty"`
 	DiskBus         string            `json:"diskBus,omitempty"`
 	Networks        map[string]string `json:"networks,omitempty"`
+	Checks          []Check           `json:"checks,omitempty"`
 }
 
 // AsImport returns the fields that an import has too.
 func (in UploadInput) AsImport() ImportInput {
 	return ImportInput{
 		VM: in.File, Namespace: in.Namespace, Name: in.Name, StorageClass: in.StorageClass, Engine: EngineDirect, NoStart: !in.Start,
-		InstanceType: in.InstanceType, InstanceProfile: in.InstanceProfile, DiskBus: in.DiskBus, Networks: in.Networks,
+		InstanceType: in.InstanceType, InstanceProfile: in.InstanceProfile, DiskBus: in.DiskBus, Networks: in.Networks, Checks: in.Checks,
 	}
 }
 
@@ -89,6 +90,9 @@ func (in UploadInput) Validate() *Error {
 	}
 	if in.SecureBoot && in.Firmware != FirmwareEFI {
 		problems = append(problems, errors.New("secureBoot needs firmware efi"))
+	}
+	if len(in.Checks) > 0 && !in.Start {
+		problems = append(problems, errors.New("checks need a started target: add start, or remove them"))
 	}
 	for i, bytes := range in.DiskBytes {
 		problems = append(problems, within(fmt.Sprintf("diskBytes[%d]", i), bytes, MaxUploadDiskBytes))

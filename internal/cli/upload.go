@@ -23,7 +23,7 @@ type uploadFlags struct {
 	read              appliance.Options
 	proxy             cdi.Access
 	memory, bandwidth string
-	networks          []string
+	networks, checks  []string
 }
 
 func (a *app) uploadCommand() *cobra.Command {
@@ -44,6 +44,7 @@ If it is interrupted, run it again: it continues with the disks that are missing
 	flags.StringVar(&in.Name, "name", "", "name of the VMInstance (default: made from the VM's, or the file's)")
 	flags.StringVar(&in.StorageClass, "storage-class", "", "class of the disks (default: the cluster's)")
 	flags.BoolVar(&in.Start, "start", false, "start the VMInstance, instead of leaving it halted")
+	flags.StringArrayVar(&f.checks, "check", nil, "verify the started guest: agent, tcp:PORT or http:PORT/PATH; repeatable")
 	flags.IntVar(&in.CPUs, "cpus", 0, fmt.Sprintf("number of CPUs (default: the OVF's, or %d)", defaultCPUs))
 	flags.IntVar(&in.CoresPerSocket, "cores-per-socket", 0, "cores in each socket (default: the OVF's, or 1)")
 	flags.StringVar(&f.memory, "memory", "", fmt.Sprintf("`size` of the memory, as in 8GiB (default: the OVF's, or %dGiB)", defaultMemoryMiB>>10))

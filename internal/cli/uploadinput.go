@@ -46,6 +46,9 @@ func (f *uploadFlags) describe(cmd *cobra.Command, file string, files *appliance
 	if in.Networks, err = parseNetworks(f.networks); err != nil {
 		return in, err
 	}
+	for _, check := range f.checks {
+		in.Checks = append(in.Checks, api.Check(check))
+	}
 	in.File, in.Fingerprint = strings.ToValidUTF8(file, "?"), files.Fingerprint()
 	in.GuestID, in.TPM, in.Adapters, in.LeftOut = files.GuestID, files.TPM, files.Adapters, files.LeftOut
 	in.Name = cmp.Or(in.Name, naming.Targets([]machine.Entry{{ID: files.Name, Name: files.Name}})[files.Name])
