@@ -27,6 +27,7 @@ import (
 	"github.com/vmferry/vmferry/internal/lab/forklift"
 	"github.com/vmferry/vmferry/internal/lab/pki"
 	"github.com/vmferry/vmferry/internal/lab/process"
+	"github.com/vmferry/vmferry/internal/lab/qemu"
 	"github.com/vmferry/vmferry/internal/lab/vcenter"
 )
 
@@ -84,6 +85,9 @@ func Up(ctx context.Context, options Options) (_ *Lab, err error) {
 	if l.Estate, err = l.Estate.Complete(); err != nil {
 		return nil, err
 	}
+	if err := checkEmulator(l.Estate); err != nil {
+		return nil, err
+	}
 	if err := l.claimDir(); err != nil {
 		return nil, err
 	}
@@ -96,6 +100,19 @@ func Up(ctx context.Context, options Options) (_ *Lab, err error) {
 		}
 	}
 	return l, l.writeEnv()
+}
+
+// checkEmulator fails at the start, where a missing program would otherwise show only after a cutover.
+func checkEmulator(e estate.Estate) error {
+	for _, vm := range e.VMs {
+		if !vm.Boots {
+			continue
+		}
+		if err := qemu.CheckInstalled(vm.Firmware == "efi", vm.SecureBoot); err != nil {
+			return fmt.Errorf("VM %q has `boots: true`, but %w", vm.Name, err)
+		}
+	}
+	return nil
 }
 
 // Close stops all that the lab started.
@@ -221,15 +238,20 @@ func (l *Lab) pace() time.Duration {
 
 func shutdownDeadline(pace time.Duration) time.Duration { return 8*time.Second + 2*pace }
 
-// Deadlines are short enough for every fault to play out within a minute.
+// Deadlines are short enough for every fault to play out within a minute, unless a guest of the estate boots.
 func (l *Lab) Deadlines() string {
 	pace := l.pace()
 	var longest time.Duration
 	for _, vm := range l.Estate.VMs {
 		longest = max(longest, time.Duration(vm.CopyTime))
 	}
+	// A real guest takes time to copy, to boot and to shut down.
+	var forDisks, forBoot time.Duration
+	if slices.ContainsFunc(l.Estate.VMs, func(vm estate.VM) bool { return vm.Boots }) {
+		forDisks, forBoot = 2*time.Minute, 5*time.Minute
+	}
 	phases := func(seconds, count time.Duration) time.Duration { return seconds*time.Second + count*pace }
 	return fmt.Sprintf("provider=%s,validation=%s,shutdown=%s,settle=15s,queue=%s,stall=%s,conversion=5s,handoff=%s,verify=%s,cleanup=%s,step=%s,"+
 		"retry=200ms,heartbeat=8s,idle-plan=30s,progress=1s,abandon=30s",
-		phases(30, 4), phases(30, 4), shutdownDeadline(pace), phases(60, 20), phases(20, 4)+longest/5, phases(30, 4), phases(15, 4), phases(20, 4), phases(15, 4))
+		phases(30, 4), phases(30, 4), shutdownDeadline(pace), phases(60, 20), phases(20, 4)+longest/5+forDisks, phases(30, 4)+forDisks, max(phases(15, 4), forBoot), phases(20, 4), phases(15, 4))
 }

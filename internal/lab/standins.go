@@ -81,7 +81,7 @@ func (l *Lab) startStandIns(ctx context.Context) (err error) {
 	if err := l.startCDI(ctx); err != nil {
 		return err
 	}
-	kubevirt.Start(l.Cluster, l.VCenter, byte(1+rand.IntN(250)))
+	l.onClose(kubevirt.Start(l.Cluster, l.VCenter, byte(1+rand.IntN(250)), l.Path("guests"), l.log))
 	if err := l.startCozystack(ctx); err != nil {
 		return err
 	}

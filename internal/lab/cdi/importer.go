@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 
 	"github.com/vmferry/vmferry/internal/lab/control"
 	"github.com/vmferry/vmferry/internal/lab/estate"
+	"github.com/vmferry/vmferry/internal/lab/sparse"
 	"github.com/vmferry/vmferry/internal/lab/vcenter"
 	"github.com/vmferry/vmferry/k8sclient"
 )
@@ -162,12 +162,7 @@ func (s *CDI) complete(ctx context.Context, running *importer, vm *vcenter.VM, c
 		return errors.Join(err, errors.New("the claim has no volume"))
 	}
 	path := volume.Spec.CSI.VolumeHandle
-	target, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	size, err := io.Copy(target, io.NewSectionReader(running.disk, 0, 1<<62))
-	if err := errors.Join(err, target.Truncate(size), target.Close()); err != nil {
+	if err := sparse.Copy(path, running.disk); err != nil {
 		return err
 	}
 	s.vcenter.NoteCopy(path, vm)

@@ -150,9 +150,11 @@ type VMIStatus struct {
 
 // Interface is a network adapter, as it is asked for or as it runs.
 type Interface struct {
-	Name      string    `json:"name"`
-	Bridge    *struct{} `json:"bridge,omitempty"`
-	IPAddress string    `json:"ipAddress,omitempty"`
+	Name       string    `json:"name"`
+	Bridge     *struct{} `json:"bridge,omitempty"`
+	Model      string    `json:"model,omitempty"`
+	MacAddress string    `json:"macAddress,omitempty"`
+	IPAddress  string    `json:"ipAddress,omitempty"`
 }
 
 // VMISpec is a VM's hardware.

@@ -80,7 +80,9 @@ type VM struct {
 	Snapshots      int      `yaml:"snapshots,omitempty"`
 	Networks       []string `yaml:"networks,omitempty"`
 	Disks          []Disk   `yaml:"disks,omitempty"`
-	// Ports answer HTTP once the guest runs as a target.
+	// Boots runs the target under QEMU, and also any target that has this VM's name.
+	Boots bool `yaml:"boots,omitempty"`
+	// Ports answer HTTP once the guest runs as a target. A guest that boots answers for itself, and these are only watched closely.
 	Ports    []uint16 `yaml:"ports,omitempty"`
 	CopyTime Duration `yaml:"copyTime,omitempty"`
 	Fault    string   `yaml:"fault,omitempty"`
@@ -216,6 +218,8 @@ func (vm VM) Complete() (VM, error) {
 		return vm, fmt.Errorf("it needs a positive memoryMiB, and at most 32 snapshots and %d disks", maxDisks)
 	case vm.Fault != "" && !slices.Contains(faults, vm.Fault):
 		return vm, fmt.Errorf("fault is %q: use one of %s", vm.Fault, strings.Join(faults, ", "))
+	case vm.Boots && vm.Fault == GuestHangs:
+		return vm, fmt.Errorf("fault %s is for a guest that does not boot: remove it, or boots", GuestHangs)
 	}
 	for i := range vm.Disks {
 		if err := vm.Disks[i].complete(); err != nil {

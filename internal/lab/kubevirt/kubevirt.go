@@ -1,13 +1,16 @@
 // Package kubevirt stands in for KubeVirt: it runs and stops VirtualMachines.
-// No guest boots. A running one is an instance, a pod, and the ports of its estate entry.
+// A running one is an instance and a pod, with either a real guest under QEMU or only the ports of its estate entry.
 package kubevirt
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,17 +31,29 @@ type kubevirt struct {
 	vcenter *vcenter.VCenter
 	vms     control.Cache[control.VM]
 	timers  control.Timers
-	// addresses counts the addresses given out. guests holds each running guest's context.CancelFunc.
+	// loop is set before any VM exists.
+	loop      atomic.Pointer[control.Loop]
+	emulators emulators
+	// addresses counts the addresses given out. guests holds each simulated guest's context.CancelFunc.
 	addresses atomic.Uint32
 	guests    sync.Map
 }
 
-// Start runs the stand-in. Guests get addresses in 127.subnet.0.0/16.
-func Start(c *control.Cluster, v *vcenter.VCenter, subnet byte) {
-	s := &kubevirt{Cluster: c, vcenter: v, vms: control.Watch(c, control.VMs)}
+// guest is what is on a VM's volumes.
+type guest struct {
+	estate.VM
+	// files has the file of each volume, by its name in the VM.
+	files map[string]string
+}
+
+// Start runs the stand-in. Guests get addresses in 127.subnet.0.0/16, and those that boot keep their logs under dir. stop ends them.
+func Start(c *control.Cluster, v *vcenter.VCenter, subnet byte, dir string, log *slog.Logger) (stop func()) {
+	s := &kubevirt{Cluster: c, vcenter: v, vms: control.Watch(c, control.VMs), emulators: emulators{dir: dir, log: log}}
 	s.addresses.Store(uint32(subnet) << 16)
 	loop := control.Run(c, s.vms, s.reconcile)
+	s.loop.Store(&loop)
 	control.Watch(c, control.VMIs).OnEvent(loop.WakeNamesake)
+	return s.emulators.close
 }
 
 func (s *kubevirt) reconcile(ctx context.Context, namespace, name string) (again time.Duration, err error) {
@@ -48,6 +63,7 @@ func (s *kubevirt) reconcile(ctx context.Context, namespace, name string) (again
 		return 0, err
 	}
 	if vmi == nil {
+		s.emulators.kill(namespace, name)
 		if stop, ok := s.guests.LoadAndDelete(namespace + "/" + name); ok {
 			stop.(context.CancelFunc)()
 		}
@@ -61,7 +77,7 @@ func (s *kubevirt) reconcile(ctx context.Context, namespace, name string) (again
 		status, again, err = s.run(ctx, vm, vmi)
 	case vmi != nil:
 		status.Printable = "Stopping"
-		if again = s.timers.Left("stop "+string(vmi.UID), s.Delay); again == 0 {
+		if again = s.stopGuest(vmi); again == 0 {
 			err = control.VMIs.In(s.Kube, namespace).Delete(ctx, vmi, metav1.DeletePropagationBackground)
 		}
 	}
@@ -75,7 +91,7 @@ func (s *kubevirt) reconcile(ctx context.Context, namespace, name string) (again
 
 func (s *kubevirt) run(ctx context.Context, vm *control.VM, vmi *control.VMI) (control.VMStatus, time.Duration, error) {
 	if vmi != nil && vmi.Status.Phase == "Running" {
-		return control.VMStatus{Printable: "Running", Ready: true, Conditions: []control.Condition{{Type: "Ready", Status: "True"}}}, 0, nil
+		return control.VMStatus{Printable: "Running", Ready: true, Conditions: []control.Condition{{Type: "Ready", Status: "True"}}}, 0, s.followGuest(ctx, vmi)
 	}
 	starting := control.VMStatus{Printable: "Starting"}
 	guest, ready, err := s.guestOnDisks(ctx, vm)
@@ -97,11 +113,16 @@ func (s *kubevirt) run(ctx context.Context, vm *control.VM, vmi *control.VMI) (c
 	if left := s.timers.Left("start "+string(vmi.UID), s.Delay); left > 0 {
 		return starting, left, nil
 	}
-	return starting, 0, s.launch(ctx, vmi, guest)
+	err = s.launch(ctx, vm, vmi, guest)
+	if failure, ok := errors.AsType[bootError](err); ok {
+		return control.VMStatus{Printable: "CrashLoopBackOff", Conditions: []control.Condition{{Type: "Failure", Status: "True", Message: failure.Error()}}}, restartBackoff, nil
+	}
+	return starting, 0, err
 }
 
 // guestOnDisks returns the estate's entry for the guest on the VM's volumes, once all are bound.
-func (s *kubevirt) guestOnDisks(ctx context.Context, vm *control.VM) (guest estate.VM, ready bool, err error) {
+func (s *kubevirt) guestOnDisks(ctx context.Context, vm *control.VM) (guest guest, ready bool, err error) {
+	guest.files = map[string]string{}
 	for _, volume := range vm.Spec.Template.Spec.Volumes {
 		var name string
 		switch {
@@ -123,14 +144,19 @@ func (s *kubevirt) guestOnDisks(ctx context.Context, vm *control.VM) (guest esta
 		if bound == nil || bound.Spec.CSI == nil {
 			return guest, false, err
 		}
+		guest.files[volume.Name] = bound.Spec.CSI.VolumeHandle
 		if origin := s.vcenter.Origin(bound.Spec.CSI.VolumeHandle); origin != nil {
-			guest = origin.VM
+			guest.VM = origin.VM
 		}
+	}
+	// An upload has no source, so the estate speaks of it by its target's name.
+	if named := s.vcenter.Booting(strings.TrimPrefix(vm.Name, "vm-instance-")); named != nil && !guest.Boots {
+		guest.VM = named.VM
 	}
 	return guest, true, nil
 }
 
-func (s *kubevirt) launch(ctx context.Context, vmi *control.VMI, guest estate.VM) error {
+func (s *kubevirt) launch(ctx context.Context, vm *control.VM, vmi *control.VMI, guest guest) error {
 	n := s.addresses.Add(1)
 	address := netip.AddrFrom4([4]byte{127, byte(n >> 16), byte(n >> 8), byte(n)})
 	pods, name := control.Pods.In(s.Kube, vmi.Namespace), fmt.Sprintf("virt-launcher-%s-%.5s", vmi.Name, vmi.UID)
@@ -149,8 +175,12 @@ func (s *kubevirt) launch(ctx context.Context, vmi *control.VMI, guest estate.VM
 		Phase: "Running", NodeName: nodeName, Conditions: []control.Condition{{Type: "Ready", Status: "True"}},
 		Interfaces: []control.Interface{{Name: "default", IPAddress: address.String()}},
 	}
-	if guest.Fault != estate.GuestHangs {
-		vmi.Status.Conditions = append(vmi.Status.Conditions, control.Condition{Type: "AgentConnected", Status: "True"})
+	if guest.Boots {
+		if err := s.boot(ctx, vm, vmi, guest, address); err != nil {
+			return err
+		}
+	} else if guest.Fault != estate.GuestHangs {
+		vmi.Status.Conditions = append(vmi.Status.Conditions, agentConnected)
 		if err := s.serve(ctx, vmi, address, guest.Ports); err != nil {
 			return err
 		}

@@ -29,6 +29,8 @@ type Process struct {
 	Env []string
 	// Log is the file that gets its output.
 	Log string
+	// Files are given to it as descriptors 3 and up.
+	Files []*os.File
 	// Ready, if set, returns nil once the program serves.
 	Ready func(context.Context) error
 
@@ -46,6 +48,7 @@ func (p *Process) Start(ctx context.Context) error {
 	defer func() { _ = log.Close() }()
 	cmd, exited := exec.Command(p.Path, p.Args...), make(chan struct{})
 	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = append(os.Environ(), p.Env...), log, log, attributes()
+	cmd.ExtraFiles = p.Files
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start %s: %w", p.Path, err)
 	}
@@ -69,16 +72,17 @@ func (p *Process) waitReady(ctx context.Context, exited <-chan struct{}) error {
 		}
 		select {
 		case <-exited:
-			return fmt.Errorf("%s exited. %s ends:\n%s", filepath.Base(p.Path), p.Log, p.tail())
+			return fmt.Errorf("%s exited. %s ends:\n%s", filepath.Base(p.Path), p.Log, p.Tail())
 		case <-ctx.Done():
-			return fmt.Errorf("%s did not become ready (%w). %s ends:\n%s", filepath.Base(p.Path), err, p.Log, p.tail())
+			return fmt.Errorf("%s did not become ready (%w). %s ends:\n%s", filepath.Base(p.Path), err, p.Log, p.Tail())
 		case <-time.After(100 * time.Millisecond):
 		}
 	}
 	return nil
 }
 
-func (p *Process) tail() string {
+// Tail returns the last lines of its log.
+func (p *Process) Tail() string {
 	data, _ := os.ReadFile(p.Log)
 	lines := strings.Split(strings.TrimSpace(string(data)), "\n")
 	return strings.Join(lines[max(0, len(lines)-10):], "\n")

@@ -19,6 +19,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/vmferry/vmferry/internal/lab/estate"
+	"github.com/vmferry/vmferry/internal/lab/sparse"
 )
 
 // escape is what vSphere does to a name.
@@ -165,20 +166,18 @@ func newController(name string, key int32) types.BaseVirtualController {
 }
 
 func fill(path string, disk estate.Disk, seed string) error {
-	content := io.LimitReader(rand.NewChaCha8(sha256.Sum256([]byte(seed))), disk.SizeMiB<<20)
-	if disk.File != "" {
-		file, err := os.Open(disk.File)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = file.Close() }()
-		content = file
-	}
 	flat, err := os.Create(path)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(flat, content)
+	if disk.File == "" {
+		_, err = io.CopyN(flat, rand.NewChaCha8(sha256.Sum256([]byte(seed))), disk.SizeMiB<<20)
+		return errors.Join(err, flat.Close())
+	}
+	file, err := os.Open(disk.File)
+	if err == nil {
+		err = errors.Join(sparse.Copy(path, file), file.Close())
+	}
 	return errors.Join(err, flat.Close())
 }
 

@@ -184,3 +184,15 @@ func (v *VCenter) Origin(volumePath string) *VM {
 	defer v.mu.Unlock()
 	return v.origins[volumePath]
 }
+
+// Booting returns a VM of the given name whose guest boots, or nil.
+func (v *VCenter) Booting(name string) *VM {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, vm := range v.vms {
+		if vm.Boots && vm.Name == name {
+			return vm
+		}
+	}
+	return nil
+}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/vmware/govmomi/simulator"
@@ -129,17 +130,28 @@ func (l *lease) fault(file string) string {
 }
 
 // NoteUpload is NoteCopy for bytes that came through a third party. It knows an exported disk by its beginning.
+// Of several VMs that were made from one image, it takes the one whose export is still open, or else the newest.
 func (v *VCenter) NoteUpload(volumePath string) {
 	uploaded := beginning(volumePath)
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for id := range v.leases {
-		for _, path := range v.vms[id].Paths {
-			if bytes.Equal(beginning(path), uploaded) {
-				v.origins[volumePath] = v.vms[id]
-			}
+	var best *lease
+	for _, leases := range v.leases {
+		last := leases[len(leases)-1]
+		if slices.ContainsFunc(last.vm.Paths, func(path string) bool { return bytes.Equal(beginning(path), uploaded) }) && (best == nil || last.likelierThan(best)) {
+			best = last
 		}
 	}
+	if best != nil {
+		v.origins[volumePath] = best.vm
+	}
+}
+
+func (l *lease) likelierThan(other *lease) bool {
+	if open := l.history.Outcome == ExportOpen; open != (other.history.Outcome == ExportOpen) {
+		return open
+	}
+	return l.began.After(other.began)
 }
 
 func beginning(path string) []byte {

@@ -43,6 +43,7 @@ type lease struct {
 	vm      *VM
 	// number counts the VM's exports, from 1.
 	number  int
+	began   time.Time
 	task    *simulator.Task
 	timeout time.Duration
 	timer   *time.Timer
@@ -83,7 +84,7 @@ func (v *VCenter) export(method *simulator.Method, vm *VM) (mo.Reference, types.
 func (e *exporter) ExportVm(ctx *simulator.Context, _ *types.ExportVm) soap.HasFault { //nolint:revive // vSphere's spelling
 	v, ticket := e.vcenter, rand.Text()
 	source := ctx.Map.Get(types.ManagedObjectReference{Type: "VirtualMachine", Value: e.vm.ID}).(*simulator.VirtualMachine)
-	l := &lease{vcenter: v, vm: e.vm, timeout: cmp.Or(time.Duration(e.vm.LeaseTimeout), 5*time.Minute), disks: map[string]string{}, history: Export{Outcome: ExportOpen}}
+	l := &lease{vcenter: v, vm: e.vm, began: time.Now(), timeout: cmp.Or(time.Duration(e.vm.LeaseTimeout), 5*time.Minute), disks: map[string]string{}, history: Export{Outcome: ExportOpen}}
 	l.Self.Type, l.State = "HttpNfcLease", types.HttpNfcLeaseStateInitializing
 	l.held, l.drop = context.WithCancel(context.Background())
 	ctx.Session.Put(l)
