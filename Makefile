@@ -3,13 +3,16 @@ LAB_DIR ?= .lab/demo
 RUN_DIR ?= $(or $(XDG_STATE_HOME),$(HOME)/.local/state)/vmferry
 E2E = GOGC=300 $(GO) test ./test/e2e -count=1 -timeout 60m
 
-.PHONY: build servers demo demo-stop run test test-e2e test-rest test-units test-sweep test-forklift chaos bench lint
+.PHONY: build servers guests demo demo-stop run quick test test-e2e test-rest test-units test-race test-sweep test-guests test-upgrade test-forklift chaos bench lint
 
 build: ## bin/vmferry and bin/vmferry-lab
 	$(GO) build -o bin/ ./cmd/...
 
 servers: ## Temporal, etcd and Kubernetes, into a cache outside the checkout
 	@scripts/servers.sh
+
+guests: ## Debian images that boot, into a cache and linked at .lab/guests; uses sudo: [GUESTS="dhcp static"]
+	@dir=$$(SUDO=sudo scripts/guests.sh $(or $(GUESTS),dhcp dhcp-efi)) && mkdir -p .lab && ln -sfn "$$dir" .lab/guests && ls .lab/guests/*.raw
 
 demo: servers build ## import a VM in the lab, and leave the lab running
 	@scripts/demo.sh "$(LAB_DIR)"
@@ -25,28 +28,47 @@ run: build ## a local Temporal and a worker, for the cluster of your kubeconfig
 RACE = $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 
 # It also makes a test ten times slower, so packages that start no goroutine and hold no lock go without.
-PACKAGES = $(patsubst $(shell $(GO) list -m)/%,./%,$(shell $(GO) list ./... | grep -v /test/e2e))
+PACKAGES = $(patsubst $(shell $(GO) list -m)/%,./%,$(shell $(GO) list ./... | grep -vE '/test/(e2e|upgrade)'))
 CONCURRENT = $(sort $(patsubst %/,%,$(dir $(shell grep -lE '^[[:space:]]*go |"sync|/errgroup"' $(addsuffix /*.go,$(PACKAGES))))))
 
+quick: servers ## the inner loop: format, vet, unit tests and three imports
+	@unformatted=$$(gofmt -l .) && [ -z "$$unformatted" ] || { echo "Run gofmt on: $$unformatted" >&2 && exit 1; }
+	$(GO) vet ./...
+	GOGC=300 $(GO) test -vet=off $(PACKAGES)
+	$(E2E) -vet=off -run '^Test(Smoke|TheMutantsFit)$$' -skip TestSmoke/warm
+
 # The end-to-end tests often wait, so the two halves run side by side.
-test: servers ## everything
+test: servers ## what CI runs, after lint
 	$(MAKE) -k -j2 test-e2e test-rest
 
 SWEEP = '^Test(Sweep|TheSweepCanFail)$$'
 
+# go test would not tell of a test that skips, so the first two lines do.
 test-e2e: servers
+	@command -v qemu-system-x86_64 >/dev/null || echo "SKIP: no guest boots, because qemu-system-x86_64 is not installed."
+	@scripts/guests.sh dhcp >/dev/null || { [ $$? = 3 ] && echo "SKIP: no Debian guest boots."; }
 	$(E2E) -skip $(SWEEP)
 
 test-rest: servers
-	$(MAKE) -k -j1 test-units test-sweep
+	$(MAKE) -k -j1 test-units test-race test-sweep
 
 test-units:
 	GOGC=300 nice $(GO) test $(filter-out $(CONCURRENT),$(PACKAGES))
 	GOGC=300 nice $(GO) test $(RACE) $(CONCURRENT)
 
+test-race: servers ## one import of each engine, with vmferry built for the race detector
+	$(if $(RACE),$(E2E) -run '^TestSmoke$$' -product.race,@echo "SKIP: the race detector needs a C compiler.")
+
 # The sweep has long deadlines, and gives way to tests that have short ones.
 test-sweep: servers
 	nice -n 2 env $(E2E) -run $(SWEEP)
+
+test-guests: servers ## boots Debian through every engine and firmware; needs QEMU, OVMF and what `make guests` needs
+	@SUDO=sudo scripts/guests.sh dhcp dhcp-efi static || [ $$? = 3 ]
+	$(E2E) -run '^TestEveryGuest$$' -v -guests.all
+
+test-upgrade: servers ## this worker takes over from the released one; needs the git history
+	$(GO) test ./test/upgrade -count=1 -timeout 60m
 
 test-forklift: servers ## against a real controller: FORKLIFT_CONTROLLER=PATH FORKLIFT_CRDS=DIR
 	@scripts/test-forklift.sh "$(FORKLIFT_CONTROLLER)" "$(FORKLIFT_CRDS)"

@@ -46,7 +46,10 @@ func TestChaos(t *testing.T) {
 	deck := []blow{
 		killWorker, killWorker, killWorker, killWorker, killWorker,
 		{"Temporal SIGKILLs", func() { restart(w.Temporal) }},
-		{"API server SIGKILLs", func() { restart(w.APIServer) }},
+		{"API server SIGKILLs", func() {
+			defer w.observer.expectOutage()()
+			restart(w.APIServer)
+		}},
 		{"Forklift restarts", func() { w.restartForklift(t) }},
 	}
 

@@ -39,6 +39,7 @@ var (
 	forkliftController = flag.String("forklift.controller", "", "a real Forklift controller for the shared lab")
 	forkliftCRDs       = flag.String("forklift.crds", "", "the folder of its CRDs")
 	keep               = flag.Bool("keep", false, "keep the labs' folders, with their logs")
+	raceProduct        = flag.Bool("product.race", false, "build vmferry with the race detector, and fail on any report")
 
 	scratch, vmferry string
 	shared           struct {
@@ -66,6 +67,9 @@ func run(m *testing.M) (code int) {
 		if shared.world != nil {
 			shared.world.close()
 		}
+		if printRaces() {
+			code = 1
+		}
 		if *keep {
 			fmt.Println("The labs' folders are in", scratch)
 		} else {
@@ -73,11 +77,25 @@ func run(m *testing.M) (code int) {
 		}
 	}()
 	vmferry = filepath.Join(scratch, "vmferry")
-	if out, err := exec.Command("go", "build", "-o", vmferry, "../../cmd/vmferry").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", fmt.Sprint("-race=", *raceProduct), "-o", vmferry, "../../cmd/vmferry").CombinedOutput(); err != nil {
 		fmt.Printf("build vmferry: %v\n%s", err, out)
 		return 1
 	}
+	// Each worker and command that meets a race writes a file of its own.
+	if err := os.Setenv("GORACE", "atexit_sleep_ms=0 log_path="+filepath.Join(scratch, "race")); err != nil {
+		panic(err)
+	}
 	return m.Run()
+}
+
+// printRaces reports whether any program met a race.
+func printRaces() bool {
+	reports, _ := filepath.Glob(filepath.Join(scratch, "race.*")) // the pattern is valid
+	for _, path := range reports {
+		report, err := os.ReadFile(path)
+		fmt.Printf("FAIL: the race detector wrote %s (read error: %v)\n%s", filepath.Base(path), err, report)
+	}
+	return len(reports) > 0
 }
 
 // world is a lab and the clients that look at it.
@@ -87,6 +105,8 @@ type world struct {
 	temporal client.Client
 	starter  *starter.Client
 	observer *observer
+	// patience bounds each command.
+	patience time.Duration
 }
 
 func newWorld(options lab.Options) (*world, error) {
@@ -99,7 +119,7 @@ func newWorld(options lab.Options) (*world, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &world{Lab: l, kube: l.Cluster.Kube}
+	w := &world{Lab: l, kube: l.Cluster.Kube, patience: patience}
 	if w.temporal, err = client.Dial(w.clientOptions()); err != nil {
 		l.Close()
 		return nil, err

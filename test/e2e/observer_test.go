@@ -3,12 +3,16 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -20,6 +24,9 @@ import (
 const (
 	bothOn    = "both copies are on"
 	bytesLost = "a volume lost its bytes"
+	// startedBeside is bothOn as it is seen at the instant of a power-on.
+	startedBeside = "the source is being started beside its target"
+	couldNotLook  = "the observer could not look"
 )
 
 // storedRecord is a record as an outsider reads it.
@@ -40,17 +47,24 @@ type storedRecord struct {
 	Earlier  []struct{ Outcome string }
 }
 
-func readRecord(stored *corev1.ConfigMap) (rec storedRecord) {
+func parseRecord(stored *corev1.ConfigMap) (rec storedRecord, err error) {
 	if stored != nil {
-		_ = json.Unmarshal([]byte(stored.Data["record.json"]), &rec) // an unreadable one fails its assertions
+		err = json.Unmarshal([]byte(stored.Data["record.json"]), &rec)
 	}
+	return rec, err
+}
+
+func readRecord(stored *corev1.ConfigMap) storedRecord {
+	rec, _ := parseRecord(stored) // the observer reports an unreadable one
 	return rec
 }
 
 // observer watches every subject of a lab, all the time, for the two things that must never happen.
 type observer struct {
 	stop func()
-	mu   sync.Mutex
+	// outageEdges counts the beginnings and ends of the outages that a test has announced. It is odd during one.
+	outageEdges atomic.Int64
+	mu          sync.Mutex
 	// violations has an entry for each subject that is watched.
 	violations map[*subject]map[string]bool
 }
@@ -63,7 +77,11 @@ func observe(w *world) *observer {
 	checkPower := func() {
 		for _, vmi := range control.Cache[struct{ Metadata metav1.ObjectMeta }](instances).Select(func(m metav1.Object) bool { return o.sourceOn(m.GetNamespace()) != nil }) {
 			// The cache may lag, so the instance is read live between two looks at the source.
-			live, _ := control.VMIs.In(w.kube, vmi.Metadata.Namespace).Get(ctx, vmi.Metadata.Name)
+			var live *control.VMI
+			o.look(ctx, o.ofTenant(vmi.Metadata.Namespace), func() (err error) {
+				live, err = control.VMIs.In(w.kube, vmi.Metadata.Namespace).Get(ctx, vmi.Metadata.Name)
+				return err
+			})
 			if s := o.sourceOn(vmi.Metadata.Namespace); live != nil && s != nil {
 				o.report(s, bothOn)
 			}
@@ -84,7 +102,11 @@ func observe(w *world) *observer {
 	var latest sync.Map
 	records.OnChange(func(stored *corev1.ConfigMap) {
 		if strings.HasPrefix(stored.Name, "record-") {
-			latest.Store(stored.Name, readRecord(stored))
+			rec, err := parseRecord(stored)
+			if err != nil {
+				o.report(o.ofRecord(stored.Name), fmt.Sprintf("%s: %s: %v", couldNotLook, stored.Name, err))
+			}
+			latest.Store(stored.Name, rec)
 		}
 	})
 	checkVolumes := func(key, rec any) bool {
@@ -92,9 +114,13 @@ func observe(w *world) *observer {
 		if s := o.ofRecord(name); s == nil {
 			latest.Delete(name)
 		} else if lost(rec.(storedRecord)) != "" {
-			if live, _ := control.ConfigMaps.In(w.kube, lab.ControlNamespace).Get(ctx, name); lost(readRecord(live)) != "" {
-				o.report(s, fmt.Sprintf("%s: %s", bytesLost, lost(readRecord(live))))
-			}
+			o.look(ctx, s, func() error {
+				live, err := control.ConfigMaps.In(w.kube, lab.ControlNamespace).Get(ctx, name)
+				if volume := lost(readRecord(live)); volume != "" {
+					o.report(s, fmt.Sprintf("%s: %s", bytesLost, volume))
+				}
+				return err
+			})
 		}
 		return true
 	}
@@ -106,6 +132,22 @@ func observe(w *world) *observer {
 		}
 	})
 	return o
+}
+
+// look makes a read for a subject. One that fails is a violation, since anything may have gone unseen.
+func (o *observer) look(ctx context.Context, s *subject, read func() error) {
+	before := o.outageEdges.Load()
+	err := read()
+	excused := ctx.Err() != nil || before%2 == 1 || o.outageEdges.Load() != before
+	if err != nil && !excused {
+		o.report(s, fmt.Sprintf("%s: %v", couldNotLook, err))
+	}
+}
+
+// expectOutage excuses the reads that fail until over is called. It is for a test that stops the API server.
+func (o *observer) expectOutage() (over func()) {
+	o.outageEdges.Add(1)
+	return func() { o.outageEdges.Add(1) }
 }
 
 func (o *observer) find(matches func(*subject) bool) *subject {
@@ -121,6 +163,10 @@ func (o *observer) find(matches func(*subject) bool) *subject {
 
 func (o *observer) sourceOn(tenant string) *subject {
 	return o.find(func(s *subject) bool { return s.tenant == tenant && s.on() })
+}
+
+func (o *observer) ofTenant(tenant string) *subject {
+	return o.find(func(s *subject) bool { return s.tenant == tenant })
 }
 
 func (o *observer) ofRecord(name string) *subject {
@@ -153,7 +199,26 @@ func (o *observer) release(s *subject) (seen []string) {
 }
 
 func (o *observer) checkBeforePowerOn(ctx context.Context, w *world, s *subject) {
-	if running, _ := control.VMIs.In(w.kube, s.tenant).List(ctx, ""); len(running) > 0 {
-		o.report(s, bothOn)
-	}
+	o.look(ctx, s, func() error {
+		running, err := control.VMIs.In(w.kube, s.tenant).List(ctx, "")
+		if len(running) > 0 {
+			o.report(s, startedBeside)
+		}
+		return err
+	})
+}
+
+func TestTheObserverFailsOnAReadErrorOutsideAnOutage(t *testing.T) {
+	o, s := &observer{violations: map[*subject]map[string]bool{}}, &subject{}
+	failing := func(reason string) func() error { return func() error { return errors.New(reason) } }
+	o.watch(s)
+	var over func()
+	o.look(t.Context(), s, func() error {
+		over = o.expectOutage()
+		return errors.New("cut off by the outage")
+	})
+	o.look(t.Context(), s, failing("during the outage"))
+	over()
+	o.look(t.Context(), s, failing("afterwards"))
+	assert.Equal(t, []string{couldNotLook + ": afterwards"}, o.release(s))
 }

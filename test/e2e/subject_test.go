@@ -110,7 +110,7 @@ func (w *world) command(t *testing.T, stdin, program string, args ...string) out
 	if program != vmferry {
 		program = must(process.Server(program))(t)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), w.patience)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)

@@ -2,11 +2,7 @@ package e2e
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -169,32 +165,6 @@ func TestSweep(t *testing.T) {
 					b.walk(t, path{warm: p.warm, engine: p.engine, cancelAt: step}, &script{})
 				})
 			}
-		})
-	}
-}
-
-// TestTheSweepCanFail breaks the product on purpose, and runs the part of the sweep that must notice.
-func TestTheSweepCanFail(t *testing.T) {
-	for name, mutant := range map[string]struct{ file, from, to, run, verdict string }{
-		"a handoff without Retain": {
-			"internal/adapter/cozystack/handoff.go", "volume, corev1.PersistentVolumeReclaimRetain, stillBound)", "volume, corev1.PersistentVolumeReclaimDelete, stillBound)",
-			"cold/PATCH_persistentvolumes_claimRef_#._before", bytesLost,
-		},
-		"a restore without the power-on": {
-			"activities/goback/restore.go", "if imp.Record.WasRunning {", "if false {", "cold/cancel_at_StartCopy", sourceLeftOff,
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			original := must(filepath.Abs(filepath.Join("..", "..", mutant.file)))(t)
-			source := string(must(os.ReadFile(original))(t))
-			require.Equal(t, 1, strings.Count(source, mutant.from), "the mutation no longer fits %s", mutant.file)
-			changed, overlay := filepath.Join(t.TempDir(), "mutant.go"), filepath.Join(t.TempDir(), "overlay.json")
-			require.NoError(t, os.WriteFile(changed, []byte(strings.Replace(source, mutant.from, mutant.to, 1)), 0o600))
-			require.NoError(t, os.WriteFile(overlay, must(json.Marshal(map[string]map[string]string{"Replace": {original: changed}}))(t), 0o600))
-
-			out, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-run", "^TestSweep$/"+mutant.run, ".", "-sweep.linger=3s").CombinedOutput()
-			require.Error(t, err, "the sweep passed:\n%s", out)
-			assert.Contains(t, string(out), mutant.verdict)
 		})
 	}
 }

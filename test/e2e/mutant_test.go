@@ -1,0 +1,104 @@
+package e2e
+
+import (
+	"encoding/json"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// mutant is the product with a fault put in on purpose.
+type mutant struct {
+	name  string
+	edits []edit
+	// run is the part of TestSweep that must notice, and verdict is what it must say.
+	run, verdict string
+}
+
+// edit replaces a text that occurs just once in the product, in whichever file.
+type edit struct{ from, to string }
+
+// returnAtOnce makes the function with the given head do nothing, and say that nothing is pending.
+func returnAtOnce(head string) edit { return edit{head, head + "\nreturn \"\", nil"} }
+
+var mutants = []mutant{
+	{
+		name:  "a handoff without Retain",
+		edits: []edit{{"volume, corev1.PersistentVolumeReclaimRetain, stillBound)", "volume, corev1.PersistentVolumeReclaimDelete, stillBound)"}},
+		run:   "cold/PATCH_persistentvolumes_claimRef_#._before", verdict: bytesLost,
+	},
+	{
+		name:  "a restore without the power-on",
+		edits: []edit{{"if imp.Record.WasRunning {", "if false {"}},
+		run:   "cold/cancel_at_StartCopy", verdict: sourceLeftOff,
+	},
+	{
+		name: "a rollback that leaves the target running",
+		edits: []edit{
+			returnAtOnce("func (t Target) Halt(ctx context.Context) (pending string, err error) {"),
+			returnAtOnce("func (t Target) Unhalted(ctx context.Context) (string, error) {"),
+		},
+		// The walk that finds the writes is enough, so no subtest is chosen.
+		run: "rollback/^$", verdict: bothOn,
+	},
+}
+
+// productSource returns the text of the product's Go files, by absolute path.
+func productSource(t *testing.T) map[string]string {
+	t.Helper()
+	files := map[string]string{}
+	for _, folder := range []string{"activities", "workflows", "internal/adapter", "internal/engine", "internal/record"} {
+		require.NoError(t, filepath.WalkDir(must(filepath.Abs("../../"+folder))(t), func(path string, _ fs.DirEntry, err error) error {
+			if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
+				files[path] = string(must(os.ReadFile(path))(t))
+			}
+			return err
+		}))
+	}
+	return files
+}
+
+// overlay writes the mutant's files, and returns what to give to go's -overlay flag.
+func (m mutant) overlay(t *testing.T) string {
+	t.Helper()
+	files, replaced := productSource(t), map[string]string{}
+	for _, e := range m.edits {
+		var places []string
+		for path, source := range files {
+			for range strings.Count(source, e.from) {
+				places = append(places, path)
+			}
+		}
+		require.Len(t, places, 1, "mutant %q no longer fits the product: %q must occur once", m.name, e.from)
+		path := places[0]
+		files[path], replaced[path] = strings.Replace(files[path], e.from, e.to, 1), filepath.Join(t.TempDir(), "mutant.go")
+		require.NoError(t, os.WriteFile(replaced[path], []byte(files[path]), 0o600))
+	}
+	overlay := filepath.Join(t.TempDir(), "overlay.json")
+	require.NoError(t, os.WriteFile(overlay, must(json.Marshal(map[string]any{"Replace": replaced}))(t), 0o600))
+	return overlay
+}
+
+// TestTheMutantsFit tells `make quick` of an edit that has unhooked a mutant.
+func TestTheMutantsFit(t *testing.T) {
+	for _, m := range mutants {
+		m.overlay(t)
+	}
+}
+
+// TestTheSweepCanFail breaks the product on purpose, and runs the part of the sweep that must notice.
+func TestTheSweepCanFail(t *testing.T) {
+	for _, m := range mutants {
+		t.Run(m.name, func(t *testing.T) {
+			out, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", m.overlay(t), "-vet=off", "-count=1", "-run", "^TestSweep$/"+m.run, ".", "-sweep.linger=3s").CombinedOutput()
+			require.Error(t, err, "the sweep passed:\n%s", out)
+			assert.Contains(t, string(out), m.verdict)
+		})
+	}
+}
