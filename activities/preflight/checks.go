@@ -47,6 +47,10 @@ func (c Checker) Check(ctx context.Context, imp *execution.Import, when Moment) 
 			return nil, err
 		}
 	}
+	fluxWarnings, err := checkFlux(ctx, imp, when)
+	if err != nil {
+		return nil, err
+	}
 	catalog, err := imp.Cluster().Catalog(ctx, in)
 	if err != nil {
 		return nil, err
@@ -66,7 +70,7 @@ func (c Checker) Check(ctx context.Context, imp *execution.Import, when Moment) 
 	return func(rec *record.Record) {
 		rec.Transfer.Engine, rec.Transfer.Reason, rec.Transfer.Staging = transfer.Engine, transfer.Reason, staging
 		rec.VM, rec.WasRunning, rec.Target, rec.Hardware = vm, running, target, design.Spec
-		rec.NotCarriedOver, rec.Warnings = design.NotCarriedOver, slices.Concat(findings.Warnings, design.Warnings, warnings)
+		rec.NotCarriedOver, rec.Warnings = design.NotCarriedOver, slices.Concat(findings.Warnings, design.Warnings, warnings, fluxWarnings)
 	}, err
 }
 

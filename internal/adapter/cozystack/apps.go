@@ -109,11 +109,6 @@ func (a apps[Spec]) List(ctx context.Context, selector string) (found []*app[Spe
 	return found, err
 }
 
-// Labelled lists the apps of every owner.
-func (a apps[Spec]) Labelled(ctx context.Context) ([]k8sclient.Labelled, error) {
-	return a.LabelledWith(ctx, k8sclient.OwnerLabel)
-}
-
 // LabelledWith lists the apps that match a label selector, each with its owner. A cluster without Flux has none.
 func (a apps[Spec]) LabelledWith(ctx context.Context, selector string) (found []k8sclient.Labelled, err error) {
 	all, err := a.List(ctx, selector)

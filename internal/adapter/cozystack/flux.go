@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -102,12 +103,13 @@ func (c Cluster) shard(ctx context.Context, name string, releases []*release[any
 		}
 		_, ours := r.Labels[appKeyPrefix+k8sclient.OwnerLabel]
 		state := readiness.Release{Namespace: r.Namespace, Name: r.Name, Waits: r.waits(), HandedOff: ours && r.Labels[kindLabel] == disks.Name && !r.Spec.Values.uploads()}
-		if ready := meta.FindStatusCondition(r.Status.Conditions, "Ready"); ready != nil && ready.Status == metav1.ConditionFalse {
+		// Flux also says Progressing while a release waits for its chart or for another release, which takes no worker.
+		switch ready := meta.FindStatusCondition(r.Status.Conditions, "Ready"); {
+		case ready == nil:
+		case ready.Status == metav1.ConditionFalse:
 			state.Failure = ready.Message
-		}
-		if reconciling := meta.FindStatusCondition(r.Status.Conditions, "Reconciling"); reconciling != nil {
-			// Flux also says Progressing while a release waits for its chart or another release, which takes no worker.
-			state.Running = reconciling.Reason == "Progressing" && strings.HasPrefix(reconciling.Message, "Running '")
+		case ready.Reason == "Progressing" && strings.HasPrefix(ready.Message, "Running '"):
+			state.Running, state.RunningFor = true, time.Since(ready.LastTransitionTime.Time)
 		}
 		shard.Releases = append(shard.Releases, state)
 	}

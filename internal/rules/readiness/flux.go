@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/vmferry/vmferry/api"
 )
@@ -22,8 +23,10 @@ type Release struct {
 	Namespace, Name string
 	// Waits is true if Flux keeps a worker on it until what it renders is ready.
 	Waits bool
-	// Running is true while Helm works on it, and Failure is why Helm's last try failed, if it did.
-	Running bool
+	// Running is true while Helm works on it, which it has done for RunningFor.
+	Running    bool
+	RunningFor time.Duration
+	// Failure is why Helm's last try failed, if it did.
 	Failure string
 	// HandedOff is true for a VMDisk that vmferry has put over a full volume.
 	HandedOff bool
@@ -31,9 +34,15 @@ type Release struct {
 
 var timedOut = regexp.MustCompile(`timeout waiting|timed out waiting|deadline exceeded`)
 
+// longAction is more than Helm needs when it does not wait.
+const longAction = 30 * time.Second
+
 // holdsWorker also counts a release that rests after a timeout, since Flux waits for it again within half a minute.
-// A handed-off disk is ready at once, and a wave makes many, so it counts only when it has timed out.
+// A handed-off disk is ready at once, and a wave makes many, so it counts only when it is slow.
 func (r Release) holdsWorker() bool {
+	if r.RunningFor >= longAction {
+		return true // turning a wait off does not end one that has begun
+	}
 	return r.Waits && (r.Running && !r.HandedOff || timedOut.MatchString(r.Failure))
 }
 

@@ -3,6 +3,7 @@ package readiness_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,14 +19,15 @@ func TestACutoverNeedsOneFreeFluxWorker(t *testing.T) {
 		fifth readiness.Release
 		busy  bool
 	}{
-		"is waited for":                      {readiness.Release{Waits: true, Running: true}, true},
-		"rests after a timeout":              {readiness.Release{Waits: true, Failure: timeout}, true},
-		"is a handed-off disk that is stuck": {readiness.Release{Waits: true, HandedOff: true, Failure: timeout}, true},
-		"is ready":                           {readiness.Release{Waits: true}, false},
-		"fails at once":                      {readiness.Release{Waits: true, Failure: "Specified disk not exists in cluster"}, false},
-		"is not waited for":                  {readiness.Release{Running: true}, false},
-		"has had its wait turned off":        {readiness.Release{Failure: timeout}, false},
-		"is a disk that is being handed off": {readiness.Release{Waits: true, Running: true, HandedOff: true}, false},
+		"is waited for":                       {readiness.Release{Waits: true, Running: true}, true},
+		"rests after a timeout":               {readiness.Release{Waits: true, Failure: timeout}, true},
+		"is a handed-off disk that is stuck":  {readiness.Release{Waits: true, HandedOff: true, Failure: timeout}, true},
+		"had its wait turned off in mid-wait": {readiness.Release{Running: true, RunningFor: time.Minute}, true},
+		"is ready":                            {readiness.Release{Waits: true}, false},
+		"fails at once":                       {readiness.Release{Waits: true, Failure: "Specified disk not exists in cluster"}, false},
+		"is not waited for":                   {readiness.Release{Running: true}, false},
+		"has had its wait turned off":         {readiness.Release{Failure: timeout}, false},
+		"is a disk that is being handed off":  {readiness.Release{Waits: true, Running: true, HandedOff: true}, false},
 	} {
 		c.fifth.Namespace, c.fifth.Name = "tenant-a", "fifth"
 		shard := readiness.Shard{Name: "shard0", Workers: 5, Releases: append(slices.Clone(fourHeld), c.fifth)}
