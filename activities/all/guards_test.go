@@ -56,26 +56,26 @@ func TestACommitThatLandedCannotBeUndone(t *testing.T) {
 	s := newSite(t)
 	s.shutDown()
 	s.change((*record.Record).Commit)
-	s.Apply("vmdisks/tenant-a/db-disk-0", `metadata: {labels: {vmferry.io/import: "0123456789"}}`)
+	s.ApplyApp("vmdisks/tenant-a/db-disk-0", `metadata: {labels: {vmferry.io/import: "0123456789"}}`)
 	assert.True(t, must(s, activities.TurnBack, activities.GoBackInput{Ref: s.ref}).Committed)
 	assert.False(t, s.record().GoingBack)
 	assert.NotEmpty(t, refusal(s, activities.RestoreSource, s.ref))
 	assert.False(t, s.sourceOn())
 	must(s, activities.DeleteTarget, s.ref)
-	assert.Len(t, s.Keys("vmdisks/"), 1)
+	assert.Len(t, s.Keys("helmreleases/"), 1)
 }
 
 func TestUndoingRestoresTheSourceAndDeletesOnlyWhatIsOurs(t *testing.T) {
 	s := newSite(t)
 	s.shutDown()
 	s.change(func(rec *record.Record) { rec.NoteCopied(nil) })
-	s.Apply("vmdisks/tenant-a/db-disk-0", `metadata: {labels: {vmferry.io/import: "0123456789"}}`)
-	s.Apply("vmdisks/tenant-a/db-disk-1", `{}`)
+	s.ApplyApp("vmdisks/tenant-a/db-disk-0", `metadata: {labels: {vmferry.io/import: "0123456789"}}`)
+	s.ApplyApp("vmdisks/tenant-a/db-disk-1", `{}`)
 	must(s, activities.TurnBack, activities.GoBackInput{Ref: s.ref})
 	assert.Equal(t, activities.Restored{Touched: true, Running: true}, must(s, activities.RestoreSource, s.ref))
 	assert.True(t, s.sourceOn())
 	must(s, activities.DeleteTarget, s.ref)
-	assert.Equal(t, []string{"vmdisks/tenant-a/db-disk-1"}, s.Keys("/tenant-a/"))
+	assert.Equal(t, []string{"helmreleases/tenant-a/vm-disk-db-disk-1"}, s.Keys("/tenant-a/"))
 }
 
 func TestAnUnknownEngineIsAnError(t *testing.T) {

@@ -20,7 +20,7 @@ const (
 	stagedSource = "datavolumes/staging/staged"
 	tenantClaim  = "persistentvolumeclaims/tenant-a/vm-disk-db-0"
 	tenantSource = "datavolumes/tenant-a/vm-disk-db-0"
-	vmDisk       = "vmdisks/tenant-a/db-0"
+	vmDisk       = "helmreleases/tenant-a/vm-disk-db-0"
 )
 
 // handoff is one staged disk, and the controllers that act on it.
@@ -87,7 +87,7 @@ func (h *handoff) finish() error {
 func (h *handoff) assertHandedOff(policy string) {
 	h.t.Helper()
 	assert.Empty(h.t, h.Keys("/staging/"))
-	assert.Equal(h.t, []string{tenantSource, tenantClaim, vmDisk}, h.Keys("/tenant-a/"))
+	assert.Equal(h.t, []string{tenantSource, vmDisk, tenantClaim}, h.Keys("/tenant-a/"))
 	assert.Equal(h.t, h.UID(tenantClaim), h.Field(volume, "spec", "claimRef", "uid"))
 	assert.Equal(h.t, "tenant-a", h.Field(volume, "spec", "claimRef", "namespace"))
 	assert.Equal(h.t, policy, h.policy())
@@ -102,7 +102,7 @@ func TestAHandoffMovesTheVolumeAndLabelsItsClaimForBackups(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, map[string]string{"vmferry.io/import": "ours", "app.kubernetes.io/instance": "vm-disk-db-0"}, claim.Labels)
 		assert.Equal(t, "Block [ReadWriteMany] 8Gi", fmt.Sprint(*claim.Spec.VolumeMode, " ", claim.Spec.AccessModes, " ", claim.Spec.Resources.Requests.Storage()))
-		assert.Equal(t, "8Gi", h.Field(vmDisk, "spec", "storage"))
+		assert.Equal(t, "8Gi", h.Field(vmDisk, "spec", "values", "storage"))
 	}
 }
 

@@ -23,7 +23,7 @@ var (
 	key    = holder.Key()
 
 	stagedDisk = "datavolumes/vmferry-staging/vmferry-" + key + "-disk-0"
-	vmDisk     = "vmdisks/tenant-a/db-0"
+	vmDisk     = "helmreleases/tenant-a/vm-disk-db-0"
 	provider   = "providers/vmferry/vmferry-lab"
 	volume     = "persistentvolumes//pv-1"
 )
@@ -74,9 +74,11 @@ func (w *world) staged() {
 }
 func (w *world) full()    { w.Apply(stagedDisk, `status: {phase: Succeeded}`) }
 func (w *world) foreign() { w.Apply(stagedDisk, `metadata: {labels: {vmferry.io/staged-by: another}}`) }
-func (w *world) vmDisk()  { w.Apply(vmDisk, `metadata: {labels: {vmferry.io/import: %q}}`, key) }
+func (w *world) vmDisk() {
+	w.ApplyApp("vmdisks/tenant-a/db-0", `metadata: {labels: {vmferry.io/import: %q}}`, key)
+}
 func (w *world) attached() {
-	w.Apply("vminstances/tenant-a/theirs", `spec: {runStrategy: Halted, disks: [{name: db-0}]}`)
+	w.ApplyApp("vminstances/tenant-a/theirs", `spec: {runStrategy: Halted, disks: [{name: db-0}]}`)
 }
 func (w *world) provider() {
 	w.Apply(provider, `metadata: {labels: {vmferry.io/import: shared, vmferry.io/source-name: lab}}`)

@@ -170,6 +170,8 @@ func (c *Cluster) do(r *http.Request, key string, body []byte) (any, error) {
 	switch found := c.objects[key]; {
 	case strings.HasSuffix(key, "/"):
 		return c.collection(r, key)
+	case r.Method == http.MethodPost && isApp(key):
+		return c.createApp(key, body)
 	case r.Method == http.MethodPost && found != nil:
 		return nil, apierrors.NewAlreadyExists(schema.GroupResource{}, key)
 	case r.Method == http.MethodPost:
