@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/activity"
 
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/internal/rules/readiness"
 )
 
 // fluxTries is how often the last check looks for a free worker before it gives up. Its retries spread that over two minutes.
@@ -26,14 +27,29 @@ func checkFlux(ctx context.Context, imp *execution.Import, when Moment) (warning
 	if err != nil {
 		return nil, err
 	}
-	switch refusal := shard.Check(); {
+	refusal := shard.Check()
+	switch {
 	case refusal == nil:
 		return nil, nil
 	case when == AtStart:
 		return []string{"No source is stopped while this lasts. " + refusal.Message}, nil
-	case activity.GetInfo(ctx).Attempt < fluxTries:
+	}
+	freeOwnWorkers(ctx, imp, shard)
+	if activity.GetInfo(ctx).Attempt < fluxTries {
 		return nil, errors.New(refusal.Message) // without its code it is tried again
-	default:
-		return nil, refusal
+	}
+	return nil, refusal
+}
+
+// freeOwnWorkers turns the wait off for imported apps that hold a worker, as one does once its tenant has halted it.
+func freeOwnWorkers(ctx context.Context, imp *execution.Import, shard readiness.Shard) {
+	for _, held := range shard.Held() {
+		if !held.Ours || !held.Waits {
+			continue
+		}
+		// It may be in a namespace of another installation, where this worker may not write.
+		if err := imp.Cluster().StopWaiting(ctx, held); err != nil {
+			activity.GetLogger(ctx).Warn("A release's wait was not turned off", "error", err)
+		}
 	}
 }

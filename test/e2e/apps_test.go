@@ -28,8 +28,11 @@ import (
 
 type helmRelease struct {
 	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct{ Values struct{ RunStrategy string } }
-	Status            struct {
+	Spec              struct {
+		Upgrade struct{ DisableWait bool }
+		Values  struct{ RunStrategy string }
+	}
+	Status struct {
 		ObservedGeneration int64
 		Conditions         []metav1.Condition
 	}

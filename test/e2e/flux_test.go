@@ -58,8 +58,9 @@ func TestWhereFluxWaitsForVMs(t *testing.T) {
 		assert.Less(t, stats.Queued, cozystack.FluxTimeout/100)
 	})
 
+	changed := w.subject(t, estate.VM{})
 	t.Run("a tenant's change to a running target holds one", func(t *testing.T) {
-		s := w.subject(t, estate.VM{})
+		s := changed
 		s.ok(s.auto()...)
 		s.released(s.vm.Name)
 		must(vmInstances.In(s.kube, s.tenant).Merge(t.Context(), s.vm.Name, `{"spec":{"external":true}}`))(t)
@@ -92,6 +93,7 @@ func TestWhereFluxWaitsForVMs(t *testing.T) {
 		assert.Equal(t, api.CodeFluxBusy, next.await(api.PhaseFailed).Error.Code)
 		assert.Zero(t, next.events("VmPoweredOffEvent"))
 		next.assertRestored()
+		assert.True(t, must(helmReleases.In(w.kube, changed.tenant).Get(t.Context(), "vm-instance-"+changed.vm.Name))(t).Spec.Upgrade.DisableWait, "an imported VM gives its worker back")
 		assert.Positive(t, w.Flux.Stats().Queued, "the stand-in counts what stands in line")
 
 		// Another shard's workers are its own.

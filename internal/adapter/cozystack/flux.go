@@ -102,7 +102,7 @@ func (c Cluster) shard(ctx context.Context, name string, releases []*release[any
 			continue
 		}
 		_, ours := r.Labels[appKeyPrefix+k8sclient.OwnerLabel]
-		state := readiness.Release{Namespace: r.Namespace, Name: r.Name, Waits: r.waits(), HandedOff: ours && r.Labels[kindLabel] == disks.Name && !r.Spec.Values.uploads()}
+		state := readiness.Release{Namespace: r.Namespace, Name: r.Name, Waits: r.waits(), Ours: ours, HandedOff: ours && r.Labels[kindLabel] == disks.Name && !r.Spec.Values.uploads()}
 		// Flux also says Progressing while a release waits for its chart or for another release, which takes no worker.
 		switch ready := meta.FindStatusCondition(r.Status.Conditions, "Ready"); {
 		case ready == nil:
@@ -136,6 +136,12 @@ func workersOf(controllers []*corev1.Pod) int {
 		return readiness.DefaultFluxWorkers
 	}
 	return 0
+}
+
+// StopWaiting turns Flux's wait off for a release that an import made. A wait that has begun still runs out.
+func (c Cluster) StopWaiting(ctx context.Context, r readiness.Release) error {
+	_, err := anyReleases.In(c.Kube, r.Namespace).Edit(ctx, r.Name, withoutWait()...)
+	return err
 }
 
 // WaitsForVMs reports whether Flux is to wait for a VMInstance that anyone creates or updates through the apps API.

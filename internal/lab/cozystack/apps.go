@@ -63,7 +63,7 @@ func NewAppsAPI(ctx context.Context, c *control.Cluster, admin *rest.Config, tim
 		Cluster: c, admin: admin, view: newView(c),
 		releases: client.Resource(schema.FromAPIVersionAndKind(releases.APIVersion, "").GroupVersion().WithResource(releases.Resource)),
 		actions: map[string]action{
-			Disks.Name:     {Timeout: metav1.Duration{Duration: 4*time.Second + 3*c.Delay}},
+			Disks.Name:     {Timeout: limit},
 			Instances.Name: {Timeout: limit, DisableWait: instance != nil && instance.Annotations[disableWaitAnnotation] == "true"},
 		},
 	}, nil

@@ -28,8 +28,8 @@ type Release struct {
 	RunningFor time.Duration
 	// Failure is why Helm's last try failed, if it did.
 	Failure string
-	// HandedOff is true for a VMDisk that vmferry has put over a full volume.
-	HandedOff bool
+	// Ours is true if an import made it, and HandedOff if it is then a VMDisk over a full volume.
+	Ours, HandedOff bool
 }
 
 var timedOut = regexp.MustCompile(`timeout waiting|timed out waiting|deadline exceeded`)
