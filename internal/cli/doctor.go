@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/vmferry/vmferry/internal/adapter/cdi"
 	"github.com/vmferry/vmferry/internal/adapter/forklift"
 	"github.com/vmferry/vmferry/internal/ops/doctor"
+	"github.com/vmferry/vmferry/internal/rules/naming"
 	"github.com/vmferry/vmferry/internal/view/text"
 	"github.com/vmferry/vmferry/k8sclient"
 	"github.com/vmferry/vmferry/worker"
@@ -34,7 +36,7 @@ It exits with 1 if a check fails.`,
 				return usageError{err}
 			}
 			findings := doctor.Doctor{
-				Namespace: a.cluster.namespace, Staging: a.cluster.namespace + "-staging", InPod: os.Getenv("KUBERNETES_SERVICE_HOST") != "",
+				Namespace: a.cluster.namespace, Staging: cmp.Or(o.StagingNamespace, naming.Staging(a.cluster.namespace)), InPod: os.Getenv("KUBERNETES_SERVICE_HOST") != "",
 				Temporal: func(ctx context.Context) (client.Client, string, error) {
 					return dialTemporal(ctx, slog.DiscardHandler)
 				},

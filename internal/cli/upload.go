@@ -84,7 +84,7 @@ func (a *app) upload(cmd *cobra.Command, file string, f *uploadFlags) error {
 	asked.ID, asked.Target.Name = api.UploadID(in.Namespace, in.Name), in.Name
 	a.introduce(in, files, f)
 	s := &sender.Sender{Proxy: f.proxy, Disks: files.Disks, Limit: pump.NewLimit(limit)}
-	disconnect, err := a.connectSender(cmd.Context(), s, in)
+	disconnect, err := a.connectSender(cmd.Context(), s)
 	if err != nil {
 		return a.refuse(asked, err)
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 // connectSender makes sure that the bytes have a way to go before anything is created for them.
-func (a *app) connectSender(ctx context.Context, s *sender.Sender, in api.UploadInput) (disconnect func(), err error) {
+func (a *app) connectSender(ctx context.Context, s *sender.Sender) (disconnect func(), err error) {
 	config, err := a.kubeConfig()
 	if err != nil {
 		return nil, err
@@ -31,7 +31,8 @@ func (a *app) connectSender(ctx context.Context, s *sender.Sender, in api.Upload
 	s.Proxy.APIServer = config.Host
 	proxy, err := s.Proxy.Find(ctx, s.Kube)
 	if err == nil {
-		err = proxy.Check(ctx, in.Namespace, in.Name)
+		// Only the worker knows the namespace in which tokens will be needed.
+		err = proxy.Ping(ctx)
 	}
 	if _, silent := errors.AsType[*cdi.ProxyError](err); silent {
 		err = api.Errorf(api.CodeUploadProxyUnusable, "%v. Give an address that this machine can reach with --upload-proxy-url.", err)

@@ -67,6 +67,7 @@ func testChart(t *testing.T, w *world, g gate) {
 	for value, complaint := range map[string]string{
 		"replica=3": "replica", "temporal.address=https://temporal.example.com": "address", "allowedNamespaces={a.b}": "allowedNamespaces", "deadlines.stall=soon": "stall",
 		"forklift.inventoryCA=LS0tLS1CRUdJTg": "--set-file forklift.inventoryCA", "temporal.apiKeySecret=key": "temporal.address is empty",
+		"stagingNamespace=" + namespace: "the release's own namespace", "stagingNamespace=tenant-copies": "has a tenant's name", "allowedNamespaces={migr*}": "has a tenant's name",
 	} {
 		_, err := helm("template", chart, "--set", value)
 		require.ErrorContains(t, err, complaint, value)
@@ -104,6 +105,14 @@ func testChart(t *testing.T, w *world, g gate) {
 	w.playKubelet(t, namespace, admit(deployments, "vmferry"), g)
 
 	must(helm("uninstall", "vmferry"))(t)
+	assert.Nil(t, must(k8sclient.Namespaces.In(w.kube, "").Get(t.Context(), namespace+"-staging"))(t).DeletionTimestamp, "it may hold copies")
+	// The one that was kept is taken up again, and one that an administrator made is used as it is.
+	must(helm("install", "vmferry", chart))(t)
+	must(w.Kubectl(t.Context(), "create", "namespace", "copies"))(t)
+	must(helm("upgrade", "vmferry", chart, "--set", "stagingNamespace=copies"))(t)
+	assert.Contains(t, admit(deployments, "vmferry").Env, corev1.EnvVar{Name: "VMFERRY_STAGING_NAMESPACE", Value: "copies"})
+	assert.NotNil(t, must(kind("rbac.authorization.k8s.io/v1", "Role").In(w.kube, "copies").Get(t.Context(), "vmferry-uploader"))(t))
+	must(helm("uninstall", "vmferry"))(t)
 	assert.Nil(t, must(kind("rbac.authorization.k8s.io/v1", "ClusterRole").In(w.kube, "").Get(t.Context(), "vmferry-"+namespace))(t))
 }
 
@@ -135,57 +144,51 @@ func (w *world) playKubelet(t *testing.T, namespace string, container corev1.Con
 }
 
 func testAccount(t *testing.T, w *world) {
+	// Not even one that looks like Forklift's copy of the password.
 	const content, encoded = "for-the-tenant", "Zm9yLXRoZS10ZW5hbnQ"
+	copied := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "vmferry-copy", Labels: map[string]string{"plan": "any"}}, StringData: map[string]string{"key": content}}
 	secrets := k8sclient.Secrets.In(w.kube, lab.Tenant)
-	for _, meta := range []metav1.ObjectMeta{
-		{Name: "plain"}, {Name: "held", Finalizers: []string{"example.com/hold"}},
-		{Name: "vmferry-by-name"}, {Name: "of-another-plan", Labels: map[string]string{"plan": "theirs"}},
-	} {
-		must(secrets.Create(t.Context(), &corev1.Secret{ObjectMeta: meta, StringData: map[string]string{"key": content}}))(t)
-	}
+	must(secrets.Create(t.Context(), copied))(t)
 	all := "/api/v1/namespaces/" + lab.Tenant + "/secrets"
-	// This is why the rights to delete are fenced: with them alone, the reply holds the Secret.
-	for _, path := range []string{all + "?dryRun=All", all + "/plain?dryRun=All&propagationPolicy=Orphan"} {
-		assert.Contains(t, must(call(t, w.Config, "DELETE", path))(t), encoded)
-	}
-	eventually(t, func() error {
-		if _, err := call(t, w.WorkerConfig, "DELETE", all+"?dryRun=All"); err == nil {
-			return errors.New("the policy is not in force yet")
-		}
-		return nil
-	})
-	requests := [][2]string{{"GET", all}, {"GET", all + "?watch=true"}, {"GET", "/api/v1/secrets"}, {"GET", "/api/v1/secrets?watch=true"}, {"DELETE", all}}
-	for _, name := range []string{"plain", "held", "vmferry-by-name", "of-another-plan"} {
-		requests = append(requests, [2]string{"GET", all + "/" + name})
-		for _, options := range []string{"", "dryRun=All", "propagationPolicy=Orphan"} {
-			requests = append(requests, [2]string{"DELETE", all + "/" + name + "?" + options}, [2]string{"DELETE", all + "?fieldSelector=metadata.name%3D" + name + "&" + options})
-		}
-	}
-	for _, request := range requests {
+	one := all + "/" + copied.Name
+	for _, request := range [][2]string{
+		{"GET", all}, {"GET", all + "?watch=true"}, {"GET", "/api/v1/secrets"}, {"GET", one},
+		{"POST", all}, {"PUT", one}, {"PATCH", one}, {"DELETE", one}, {"DELETE", all}, {"DELETE", all + "?labelSelector=plan"},
+	} {
 		reply, err := call(t, w.WorkerConfig, request[0], request[1])
 		require.ErrorContains(t, err, "403", request)
 		assert.NotContains(t, reply, encoded, request)
 	}
-	for _, secret := range must(secrets.List(t.Context(), ""))(t) {
-		assert.Nil(t, secret.DeletionTimestamp)
-	}
-	assert.Len(t, must(secrets.List(t.Context(), ""))(t), 4)
+	assert.NotNil(t, must(secrets.Get(t.Context(), copied.Name))(t))
+	must(k8sclient.Secrets.In(w.kube, lab.StagingNamespace).Create(t.Context(), copied))(t)
+	must(call(t, w.WorkerConfig, "DELETE", "/api/v1/namespaces/"+lab.StagingNamespace+"/secrets?labelSelector=plan"))(t)
+	assert.Nil(t, must(k8sclient.Secrets.In(w.kube, lab.StagingNamespace).Get(t.Context(), copied.Name))(t))
 
 	worker := must(k8sclient.New(w.WorkerConfig))(t)
 	defer worker.Close()
 	_, err := k8sclient.Secrets.In(worker, lab.ForkliftNamespace).Get(t.Context(), "forklift-inventory-serving-cert")
 	assert.True(t, apierrors.IsForbidden(err), err)
 	named := &k8sclient.Meta{ObjectMeta: metav1.ObjectMeta{Name: "theirs"}}
+	eventually(t, func() error {
+		if _, err := call(t, w.WorkerConfig, "DELETE", "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication?dryRun=All"); err == nil {
+			return errors.New("the policy is not in force yet")
+		}
+		return nil
+	})
 	_, err = kind("cdi.kubevirt.io/v1beta1", "DataVolume").In(worker, "kube-system").Create(t.Context(), named)
 	require.ErrorContains(t, err, "allowedNamespaces")
-	_, err = kind("kubevirt.io/v1", "VirtualMachine").In(worker, lab.Tenant).Create(t.Context(), named)
-	require.ErrorContains(t, err, "creates no VirtualMachine")
+	_, err = vmDisks.In(worker, lab.StagingNamespace).Create(t.Context(), named)
+	require.ErrorContains(t, err, "allowedNamespaces")
+	for _, namespace := range []string{lab.StagingNamespace, lab.Tenant} {
+		_, err = kind("kubevirt.io/v1", "VirtualMachine").In(worker, namespace).Create(t.Context(), named)
+		require.ErrorContains(t, err, "creates no VirtualMachine")
+		// Forklift's webhooks, which the lab lacks, ask this and the last question below (pkg/forklift-api/webhooks).
+		must(w.Kubectl(t.Context(), "auth", "can-i", "create", "virtualmachines.kubevirt.io", "-n", namespace, "--kubeconfig", w.WorkerKubeconfig()))(t)
+	}
 	theirs := must(kind("v1", "ConfigMap").In(w.kube, lab.Tenant).Create(t.Context(), named))(t)
 	require.ErrorContains(t, kind("v1", "ConfigMap").In(worker, lab.Tenant).Delete(t.Context(), theirs, metav1.DeletePropagationBackground), "that Forklift made")
 	record := must(kind("v1", "ConfigMap").In(w.kube, lab.ControlNamespace).Create(t.Context(), named))(t)
 	require.Error(t, kind("v1", "ConfigMap").In(worker, lab.ControlNamespace).Delete(t.Context(), record, metav1.DeletePropagationBackground), "it deletes no record")
-	// Forklift's webhooks, which the lab lacks, ask these two questions (pkg/forklift-api/webhooks).
-	must(w.Kubectl(t.Context(), "auth", "can-i", "create", "virtualmachines.kubevirt.io", "-n", lab.Tenant, "--kubeconfig", w.WorkerKubeconfig()))(t)
 	must(w.Kubectl(t.Context(), "auth", "can-i", "get", "providers.forklift.konveyor.io", "-n", lab.ControlNamespace, "--kubeconfig", w.WorkerKubeconfig()))(t)
 }
 

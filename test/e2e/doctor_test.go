@@ -70,6 +70,11 @@ func testDoctor(t *testing.T, w *world) {
 		{func() { flags = []string{"--inventory-server-name", "another"} }, `failed inventory: .* is not trusted.*forklift.inventoryCA`},
 		{func() { flags = []string{"--inventory-url", "https://" + closed} }, `failed inventory: .* does not answer.*controller runs`},
 		{func() { flags = []string{"--upload-proxy-url", "https://" + closed} }, `warning upload-proxy: .*refused.*--upload-proxy-url`},
+		{func() { flags = []string{"--staging-namespace", "mistyped"} }, `failed staging: There is no namespace mistyped.*Upgrade the chart`},
+		{
+			patch("clusterrole", "vmferry-vmferry", "add", "/rules/-", `{"apiGroups":[""],"resources":["secrets"],"verbs":["deletecollection"]}`),
+			`warning confinement: The worker may deletecollection secrets in every namespace.*Upgrade the chart`,
+		},
 		{source("password", "mistyped"), `failed login: .* refused the user name or password.*vmferry source add`},
 		{source("cacert", string(must(pki.NewCA())(t).CertPEM)), `failed certificate: .* does not check out.*--ca-file`},
 		{source("url", "https://"+closed+"/sdk"), `failed login: .* does not answer.*Check the source's URL`},

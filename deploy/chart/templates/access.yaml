@@ -23,7 +23,7 @@ metadata:
 rules:
   # Sources and webhooks.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list]}
-  # Records, slot ledgers and hook templates.
+  # Records, the ledgers of slots and quota, and hook templates.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update]}
   # Reserved target names.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, delete]}
@@ -48,7 +48,13 @@ metadata:
   name: vmferry-{{ .Release.Namespace }}
   namespace: "{{ $staging }}"
 rules:
-  # Forklift's copy of the vCenter password, where its archiving misses it.
+  # The direct engine.
+  - {apiGroups: [upload.cdi.kubevirt.io], resources: [uploadtokenrequests], verbs: [create]}
+  # Forklift's throw-away VM. The worker creates none, but Forklift admits a Plan or a Migration only from an author who could.
+  - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [create, delete]}
+  # What Forklift's archiving misses, with its copy of the vCenter password.
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, delete]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [deletecollection]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -68,6 +74,7 @@ rules:
   # Preflight.
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
+  - {apiGroups: [kubevirt.io], resources: [kubevirts], verbs: [list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list]}
   - {apiGroups: [k8s.cni.cncf.io], resources: [network-attachment-definitions], verbs: [list]}
   - {apiGroups: [instancetype.kubevirt.io], resources: [virtualmachineclusterpreferences], verbs: [get, list]}
@@ -79,22 +86,21 @@ rules:
   # a cluster administrator, so the policy keeps these writes to a few fields of vmferry's own releases.
   - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [get, list, watch]}
-  # The worker creates none, but Forklift admits a Plan or a Migration only from an author who could.
-  - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [get, list, watch, patch]}
   # The target's address, why a hook failed, and why a copy stands still.
   - {apiGroups: [""], resources: [pods, events], verbs: [list]}
-  # The handoff.
+  # Staged volumes, and their handoff.
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, patch]}
   - {apiGroups: [cdi.kubevirt.io], resources: [datavolumes], verbs: [get, list, watch, create, delete]}
-  # The direct engine.
-  - {apiGroups: [upload.cdi.kubevirt.io], resources: [uploadtokenrequests], verbs: [create]}
+  # Where CDI's upload proxy is.
   - {apiGroups: [cdi.kubevirt.io], resources: [cdiconfigs], resourceNames: [config], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cdi-uploadproxy-signer-bundle], verbs: [get]}
-  # What Forklift's archiving misses. A delete's reply holds the object, so only the policy keeps Secrets unread.
+  # An import that the first release began copies in its tenant's namespace. These finish or undo it.
+  - {apiGroups: [upload.cdi.kubevirt.io], resources: [uploadtokenrequests], verbs: [create]}
+  - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [create, delete]}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, delete]}
-  - {apiGroups: [""], resources: [secrets], verbs: [deletecollection]}
   # vmferry doctor.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [plans.forklift.konveyor.io], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
@@ -119,7 +125,7 @@ spec:
     resourceRules:
       - apiGroups: ["", batch, kubevirt.io, cdi.kubevirt.io, apps.cozystack.io, helm.toolkit.fluxcd.io]
         apiVersions: ["*"]
-        resources: [secrets, configmaps, persistentvolumeclaims, jobs, virtualmachines, datavolumes, vminstances, vmdisks, helmreleases]
+        resources: [configmaps, persistentvolumeclaims, jobs, virtualmachines, datavolumes, vminstances, vmdisks, helmreleases]
         operations: [CREATE, UPDATE, DELETE]
   matchConditions:
     - name: worker
@@ -130,19 +136,15 @@ spec:
     - name: own
       expression: request.namespace == "{{ .Release.Namespace }}" && (variables.resource == "jobs" || variables.resource == "configmaps" && request.operation != "DELETE")
     - name: staging
-      expression: request.namespace == "{{ $staging }}"
+      expression: request.namespace == "{{ $staging }}" && !(request.resource.group in ["apps.cozystack.io", "helm.toolkit.fluxcd.io"])
     - name: ofPlan
       expression: oldObject != null && has(oldObject.metadata.labels) && "plan" in oldObject.metadata.labels
   validations:
     - expression: variables.own || variables.staging || request.namespace.matches("^({{ include "vmferry.allowed" . }})$")
-      message: vmferry's worker writes only in the staging namespace and those of the chart's allowedNamespaces
+      message: vmferry's worker copies only in the staging namespace, and imports only into the chart's allowedNamespaces
       reason: Forbidden
     - expression: variables.own || !(variables.resource in ["configmaps", "jobs"]) || variables.ofPlan
       message: vmferry's worker deletes only the ConfigMaps and Jobs that Forklift made for a Plan
-      reason: Forbidden
-    # Forklift names its copy of the password after the Plan (pkg/controller/plan/kubevirt.go).
-    - expression: variables.resource != "secrets" || variables.ofPlan && oldObject.metadata.name.startsWith("vmferry-")
-      message: vmferry's worker deletes only the Secrets that Forklift made for one of vmferry's Plans
       reason: Forbidden
     - expression: variables.resource != "virtualmachines" || request.operation != "CREATE"
       message: vmferry's worker creates no VirtualMachine itself

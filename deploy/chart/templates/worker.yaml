@@ -3,6 +3,7 @@
 {{- range $name, $value := .Values.deadlines }}{{ $deadlines = append $deadlines (printf "%s=%s" $name $value) }}{{ end }}
 {{- $settings := dict
   "VMFERRY_CONTROL_NAMESPACE" .Release.Namespace
+  "VMFERRY_STAGING_NAMESPACE" (include "vmferry.staging" .)
   "VMFERRY_ALLOWED_NAMESPACES" (join "," .Values.allowedNamespaces)
   "VMFERRY_DEADLINES" (join "," $deadlines)
   "VMFERRY_DRAIN" (printf "%ds" (int .Values.drainSeconds))

@@ -180,6 +180,11 @@ func (p *Proxy) Check(ctx context.Context, namespace, claim string) error {
 	if _, err := p.token(ctx, namespace, claim); err != nil {
 		return err
 	}
+	return p.Ping(ctx)
+}
+
+// Ping makes sure that the proxy answers with a trusted certificate.
+func (p *Proxy) Ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*connectTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.url.JoinPath("healthz").String(), nil)

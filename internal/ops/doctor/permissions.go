@@ -90,18 +90,22 @@ func (c *cluster) checkConfinement(ctx context.Context, n *notes, user string) {
 			return
 		}
 		if found == nil {
-			n.add("confinement", Failure, "%s vmferry-%s is missing, so the worker can read and delete any Secret, and write in any namespace. Upgrade the chart, which puts it back.", part.Name, c.Namespace)
+			n.add("confinement", Failure, "%s vmferry-%s is missing, so the worker can write in any namespace. Upgrade the chart, which puts it back.", part.Name, c.Namespace)
 			return
 		}
 	}
-	reads := []right{{Verb: "get", Resource: "secrets"}, {Verb: "list", Resource: "secrets"}, {Verb: "watch", Resource: "secrets"}}
-	lacking, err := c.denied(ctx, user, reads)
-	switch {
+	// Every verb gives a Secret away: the reply to a change or a deletion holds the object.
+	var onSecrets []right
+	for _, verb := range []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"} {
+		onSecrets = append(onSecrets, right{Verb: verb, Resource: "secrets"})
+	}
+	lacking, err := c.denied(ctx, user, onSecrets)
+	switch granted := slices.DeleteFunc(onSecrets, func(r right) bool { return slices.Contains(lacking, r) }); {
 	case n.fault("confinement", Warning, err, ""):
-	case len(lacking) < len(reads):
-		n.add("confinement", Warning, "The worker may read the Secrets of every namespace, which it does not need. Remove the ClusterRoleBinding that allows it.")
+	case len(granted) > 0:
+		n.add("confinement", Warning, "The worker may %s in every namespace, which it does not need. Upgrade the chart, or remove the ClusterRoleBinding that allows it.", describe(granted))
 	default:
-		n.add("confinement", OK, "The admission policy is installed, and the worker may not read Secrets across the cluster.")
+		n.add("confinement", OK, "The admission policy is installed, and the worker has no right to Secrets across the cluster.")
 	}
 }
 

@@ -2,17 +2,11 @@ package doctor
 
 import (
 	"context"
-	"strings"
 
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
 func (c *cluster) checkStaging(ctx context.Context, n *notes) {
-	if c.Staging == c.Namespace || strings.HasPrefix(c.Staging, "tenant-") {
-		n.add("staging", Failure, "The staging namespace %s is the control namespace or a tenant's. It holds every copy in progress and Forklift's copy of the vCenter password, "+
-			"so give it a name of its own with the chart's stagingNamespace, or --staging-namespace.", c.Staging)
-		return
-	}
 	found, err := k8sclient.Namespaces.In(c.kube, "").Get(ctx, c.Staging)
 	switch {
 	case n.fault("staging", Failure, err, ""):
