@@ -6,13 +6,14 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/quota"
 	"github.com/vmferry/vmferry/activities/slots"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/wave/schedule"
 )
 
-// closeRecord writes the outcome and lets go of the record, the target's name and any slots.
+// closeRecord writes the outcome and lets go of the record, the target's name, and any slots and quota.
 func closeRecord(ctx context.Context, run *execution.Run, in activities.CloseInput) error {
 	imp, err := run.Held(ctx)
 	if imp == nil {
@@ -21,8 +22,9 @@ func closeRecord(ctx context.Context, run *execution.Run, in activities.CloseInp
 	if err := run.Records().Release(ctx, imp.Record); err != nil {
 		return err
 	}
-	// If this fails, those who wait take the slots back once the workflow has ended.
+	// If these fail, other imports take the slots and the quota back once the workflow has ended.
 	_ = slots.Release(ctx, imp, math.MaxInt, schedule.Sample{})
+	_ = quota.Release(ctx, imp)
 	return imp.Update(ctx, func(rec *record.Record) {
 		if in.Accepted != nil {
 			rec.Log(record.Accepted, *in.Accepted)

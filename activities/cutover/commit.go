@@ -10,11 +10,12 @@ import (
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/apps"
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/quota"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/record"
 )
 
-// commit makes the target the active copy, if the source is still off and unchanged.
+// commit makes the target the active copy, if the quota still lets it start, and the source is still off and unchanged.
 // For a member of an app the app's record decides, and the member's own follows it.
 func commit(ctx context.Context, imp *execution.Import, _ activities.Ref) error {
 	if imp.Record.Committed() {
@@ -22,6 +23,9 @@ func commit(ctx context.Context, imp *execution.Import, _ activities.Ref) error 
 	}
 	if imp.Record.Stage != record.Copied {
 		return execution.ErrNotCopied
+	}
+	if err := quota.Hold(ctx, imp); err != nil {
+		return err
 	}
 	if _, err := imp.StoppedVM(ctx); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/apps"
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/quota"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/adapter/vsphere"
 	"github.com/vmferry/vmferry/internal/record"
@@ -19,11 +20,17 @@ import (
 // if the source runs and there is no approval in force: this step may run long
 // after it was decided on.
 func requestShutdown(ctx context.Context, imp *execution.Import, in activities.ShutdownInput) (bool, error) {
+	begun := imp.Record.CuttingOver()
+	if !begun {
+		// Hooks, and the other tiers of an app, may have taken long since the last look.
+		if err := quota.Hold(ctx, imp); err != nil {
+			return false, err
+		}
+	}
 	vcenter, power, err := imp.Power(ctx)
 	if err != nil {
 		return false, err
 	}
-	begun := imp.Record.Shutdown != nil && imp.Record.Shutdown.RestoredAt.IsZero()
 	pending := begun && imp.Record.Shutdown.Pending
 	switch approved := in.Approval != nil && (in.Approval.Expires.IsZero() || time.Now().Before(in.Approval.Expires)); {
 	case power == machine.PoweredOff && begun:

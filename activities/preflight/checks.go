@@ -60,18 +60,18 @@ func (c Checker) Check(ctx context.Context, imp *execution.Import, when Moment) 
 		return nil, err
 	}
 	running := imp.Record.WasRunning || vm.Power == machine.PoweredOn
-	demand := readiness.Demand{Disks: vm.Disks, Copied: true, MemoryMiB: design.Spec.MemoryMiB}
-	if !running || in.NoStart {
-		demand.MemoryMiB = 0
-	}
-	target, warnings, err := checkTarget(ctx, imp, e.Footprint(in), demand)
+	target, warnings, err := checkTarget(ctx, imp, e.Footprint(in), len(vm.Disks))
 	target.Profile = design.Spec.Profile
 	transfer, staging := imp.Record.Transfer, imp.StagingNamespace()
-	return func(rec *record.Record) {
+	note := func(rec *record.Record) {
 		rec.Transfer.Engine, rec.Transfer.Reason, rec.Transfer.Staging = transfer.Engine, transfer.Reason, staging
 		rec.VM, rec.WasRunning, rec.Target, rec.Hardware = vm, running, target, design.Spec
 		rec.NotCarriedOver, rec.Warnings = design.NotCarriedOver, slices.Concat(findings.Warnings, design.Warnings, warnings, fluxWarnings)
-	}, err
+	}
+	if err != nil {
+		return note, err
+	}
+	return note, checkRoom(ctx, imp, note, e, when)
 }
 
 func checkNamespaces(ctx context.Context, imp *execution.Import) error {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/quota"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/engine"
 	"github.com/vmferry/vmferry/internal/record"
@@ -95,7 +96,8 @@ func (c Checker) checkAndTake(ctx context.Context, run *execution.Run, in activi
 	})
 }
 
-// recheck repeats the preflight just before the shutdown, and brings the record up to date.
+// recheck repeats the preflight just before the shutdown, brings the record up to date, and holds the import's room in its tenant's quota.
+// An app's members all do so before any of them is stopped.
 func (c Checker) recheck(ctx context.Context, imp *execution.Import, in activities.RecheckInput) (activities.Checked, error) {
 	when := BeforeShutdown
 	if in.Precopied {
@@ -104,6 +106,9 @@ func (c Checker) recheck(ctx context.Context, imp *execution.Import, in activiti
 	apply, err := c.Check(ctx, imp, when)
 	if err == nil {
 		err = imp.Update(ctx, apply)
+	}
+	if err == nil {
+		err = quota.Hold(ctx, imp)
 	}
 	return Result(imp.Record), err
 }

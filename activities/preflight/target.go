@@ -1,20 +1,23 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/quota"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/engine"
+	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/naming"
 	"github.com/vmferry/vmferry/internal/rules/readiness"
 )
 
-// checkTarget names the disks and picks their class, and makes sure that the tenant has room for them under those names.
-func checkTarget(ctx context.Context, imp *execution.Import, footprint engine.Footprint, demand readiness.Demand) (api.Target, []string, error) {
+// checkTarget names the disks and picks their class, and makes sure that those names are free.
+func checkTarget(ctx context.Context, imp *execution.Import, footprint engine.Footprint, disks int) (api.Target, []string, error) {
 	target := imp.Target()
 	target.Disks = nil
-	for i := range demand.Disks {
+	for i := range disks {
 		target.Disks = append(target.Disks, naming.Disk(target.Name, i))
 	}
 	if err := target.CheckNamesFree(ctx); err != nil {
@@ -32,11 +35,25 @@ func checkTarget(ctx context.Context, imp *execution.Import, footprint engine.Fo
 		return api.Target{}, nil, err
 	}
 	target.StorageClass = class.Name
-	allowances, err := imp.Cluster().Allowances(ctx, target.Namespace)
-	if err != nil {
-		return api.Target{}, nil, err
+	return target.Target, class.Warnings(), nil
+}
+
+// checkRoom judges the import, as note is about to leave it, by the quotas of its tenant and of the staging namespace.
+func checkRoom(ctx context.Context, imp *execution.Import, note func(*record.Record), e engine.Engine, when Moment) error {
+	rec := *imp.Record
+	note(&rec)
+	checked := imp.About(&rec)
+	if err := quota.Check(ctx, checked); err != nil {
+		return err
 	}
-	demand.Class = target.StorageClass
-	findings := readiness.CheckQuota(allowances, demand)
-	return target.Target, findings.Warnings, findings.Err()
+	_, prepared := e.(engine.DiskPreparer)
+	switch filling := e.Footprint(rec.Input).Filling; {
+	case when == AtStart:
+		return quota.CheckStaging(ctx, checked, imp.StagingNamespace(), filling)
+	case when == AfterPrecopy, prepared:
+		return nil // the copy has its volumes already
+	default:
+		// An import that began before there was a staging namespace copies in its tenant's.
+		return quota.CheckStaging(ctx, checked, cmp.Or(imp.Record.Transfer.Staging, rec.Target.Namespace), filling)
+	}
 }

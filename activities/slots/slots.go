@@ -9,6 +9,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/quota"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/machine"
 	"github.com/vmferry/vmferry/internal/wave/schedule"
@@ -128,7 +129,20 @@ func releaseSlots(ctx context.Context, imp *execution.Import, in activities.Rele
 	if in.Sample.Seconds > time.Since(workerStarted).Seconds() {
 		in.Sample = schedule.Sample{}
 	}
-	return Release(ctx, imp, in.Number, in.Sample)
+	if err := Release(ctx, imp, in.Number, in.Sample); err != nil || imp.Record.CuttingOver() {
+		return err
+	}
+	return releaseQuota(ctx, imp)
+}
+
+// releaseQuota ends the hold of a cutover that was put off. Every way back to waiting gives up the slots,
+// but does not wait for that, so the next cutover may have asked for its own by now.
+func releaseQuota(ctx context.Context, imp *execution.Import) error {
+	ledger, err := imp.Records().Ledger(ctx, imp.Record.VCenterUUID)
+	if err != nil || ledger.RequestOf(imp.Record.Key) != nil {
+		return err
+	}
+	return quota.Release(ctx, imp)
 }
 
 // Release drops the import's requests up to a number, and notes how fast its copy was.

@@ -9,6 +9,7 @@ import (
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/execution"
 	"github.com/vmferry/vmferry/activities/preflight"
+	"github.com/vmferry/vmferry/activities/quota"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/machine"
@@ -33,7 +34,7 @@ func checkAndTake(ctx context.Context, run *execution.Run, checker preflight.Che
 		return activities.Checked{}, err
 	case current == nil:
 	case current.HeldBy(run.Holder):
-		return preflight.Result(current), run.Records().Reserve(ctx, current)
+		return preflight.Result(current), reserve(ctx, run.On(current))
 	case current.Holder != nil:
 		return activities.Checked{}, refuseHeld(current)
 	case current.Committed() && current.Transfer.Files == in.Input.Fingerprint:
@@ -61,7 +62,15 @@ func checkAndTake(ctx context.Context, run *execution.Run, checker preflight.Che
 	if err != nil {
 		return activities.Checked{}, err
 	}
-	return preflight.Result(taken), run.Records().Reserve(ctx, taken)
+	return preflight.Result(taken), reserve(ctx, run.On(taken))
+}
+
+// reserve holds the target's name and its room in the tenant's quota. An upload has no later moment at which it is checked before its handoff.
+func reserve(ctx context.Context, imp *execution.Import) error {
+	if err := imp.Records().Reserve(ctx, imp.Record); err != nil {
+		return err
+	}
+	return quota.Hold(ctx, imp)
 }
 
 // refuseHeld is reached when the holder was terminated, or was started by hand under another id.
@@ -109,6 +118,11 @@ func noteChecksums(ctx context.Context, imp *execution.Import, in activities.Che
 func commit(ctx context.Context, imp *execution.Import, _ activities.Ref) error {
 	if imp.Record.Stage == record.Copying {
 		return execution.ErrNotCopied
+	}
+	if !imp.Record.Committed() {
+		if err := quota.Hold(ctx, imp); err != nil {
+			return err
+		}
 	}
 	return imp.Update(ctx, (*record.Record).Commit)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/vmferry/vmferry/activities/preflight"
 	"github.com/vmferry/vmferry/activities/slots"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/rules/readiness"
+	"github.com/vmferry/vmferry/internal/rules/machine"
 	"github.com/vmferry/vmferry/internal/wave/schedule"
 	"github.com/vmferry/vmferry/internal/wave/wavefile"
 )
@@ -24,7 +24,8 @@ type surveyor struct{ checker preflight.Checker }
 type surveyedVM struct {
 	activities.SurveyedVM
 	standing wavefile.Standing
-	demand   readiness.Demand
+	// trial is the import as its preflight would begin it. It is nil if the VM could not be read.
+	trial *execution.Import
 }
 
 // survey finds a wave's VMs and runs the preflight of each, without taking a record or changing anything.
@@ -48,7 +49,7 @@ func (s surveyor) survey(ctx context.Context, run *execution.Run, wave api.Wave)
 		}
 	}
 	result.Problems = wavefile.Clashes(members, ids, targets)
-	err = surveyQuota(ctx, run, members, batch, &result)
+	err = s.surveyQuota(ctx, run, members, batch, &result)
 	result.VMs = make([]activities.SurveyedVM, len(batch))
 	for i, vm := range batch {
 		result.VMs[i] = vm.SurveyedVM
@@ -124,14 +125,13 @@ func (s surveyor) surveyVM(ctx context.Context, run *execution.Run, in api.Impor
 	apply, problem := s.checker.Check(ctx, trial, preflight.AtStart)
 	if apply != nil {
 		apply(trial.Record)
-	} else if trial.Record.VM, err = trial.LiveVM(ctx); err != nil {
-		return cmp.Or(problem, err)
+	} else {
+		if trial.Record.VM, err = trial.LiveVM(ctx); err != nil {
+			return cmp.Or(problem, err)
+		}
+		trial.Record.WasRunning = trial.Record.VM.Power == machine.PoweredOn
 	}
-	vm.Load = slots.Load(trial.Record.VM)
-	vm.demand = readiness.Demand{Class: cmp.Or(trial.Record.Target.StorageClass, in.StorageClass), Disks: trial.Record.VM.Disks}
-	if vm.Load.Running && !in.NoStart {
-		vm.demand.MemoryMiB = cmp.Or(trial.Record.Hardware.MemoryMiB, trial.Record.VM.MemoryMiB)
-	}
+	vm.Load, vm.trial = slots.Load(trial.Record.VM), trial
 	switch {
 	case current != nil && current.Holder != nil:
 		return trial.RefuseHeld(ctx, current)

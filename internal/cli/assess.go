@@ -84,7 +84,7 @@ func (a *app) printAssessment(assessment assess.Assessment) error {
 	if t.Templates > 0 {
 		verdicts += " " + text.Count(t.Templates, "template") + " left out."
 	}
-	lines = append(lines, "", verdicts, fmt.Sprintf("%s, %s of memory, %s of storage. Copying all at once takes %s of quota.",
+	lines = append(lines, "", verdicts, fmt.Sprintf("%s, %s of memory, %s of storage. Copying all at once takes up to %s in staging.",
 		text.Count(t.CPUs, "vCPU"), text.MiB(t.MemoryMiB), text.MiB(t.StorageMiB), text.MiB(t.TransitMiB)))
 	return errors.Join(a.printTable(vms), a.printLines(lines))
 }

@@ -57,7 +57,7 @@ func (a *app) printPlan(p plan.Plan, dir string) error {
 	if len(p.Waves) == 0 {
 		return err
 	}
-	rows := [][]string{{"WAVE", "VMS", "START BY", "WINDOW OPENS", "LONGEST DOWNTIME", "SLACK", "QUOTA", "LIMITED BY"}}
+	rows := [][]string{{"WAVE", "VMS", "START BY", "WINDOW OPENS", "LONGEST DOWNTIME", "SLACK", "STAGING", "LIMITED BY"}}
 	for _, w := range p.Waves {
 		opens, slack := "-", "-"
 		if !w.Opens.IsZero() {

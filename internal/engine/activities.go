@@ -10,6 +10,7 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/adapter/source"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/rules/readiness"
 )
 
 // ActivitySide is what the activities that all engines share need of one. Every method
@@ -41,8 +42,7 @@ type DiskPreparer interface {
 type Footprint struct {
 	// BindsAtOnce is true if its claims bind on a class that would otherwise wait for a Pod.
 	BindsAtOnce bool
-	// ClaimsPerDisk and StoragePercent count CDI's helper claims too. 100 is the size of the disks.
-	ClaimsPerDisk, StoragePercent int64
+	readiness.Filling
 }
 
 // Of returns the engine of an import.

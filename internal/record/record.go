@@ -134,6 +134,9 @@ func (r *Record) LogOnce(at time.Time, what, reason string) {
 	}
 }
 
+// CuttingOver reports whether the source has been asked to stop, or found off, and has not been restored since.
+func (r *Record) CuttingOver() bool { return r.Shutdown != nil && r.Shutdown.RestoredAt.IsZero() }
+
 // Imported reports whether the VM has moved, and no workflow works on it.
 func (r *Record) Imported() bool { return r.Holder == nil && r.Active == api.SideTarget }
 

@@ -26,22 +26,22 @@ func TestPreflightRefusesAndLeavesNothing(t *testing.T) {
 		code  api.Code
 		says  string
 	}{
-		"unknown source":           {flags: []string{"--source", "nowhere"}, code: api.CodeSourceNotFound, says: "vmferry source add"},
-		"unknown namespace":        {flags: []string{"-n", "tenant-nobody"}, code: api.CodeNamespaceNotFound, says: "tenant-nobody"},
-		"off the allow-list":       {flags: []string{"-n", "kube-system"}, code: api.CodeNamespaceNotAllowed, says: "--allowed-namespaces"},
-		"default class binds late": {flags: []string{"--storage-class", ""}, code: api.CodeStorageClassUnusable, says: `"local" binds WaitForFirstConsumer.*: replicated`},
-		"unknown class":            {flags: []string{"--storage-class", "gold"}, code: api.CodeStorageClassUnusable, says: "replicated"},
-		"unknown profile":          {flags: []string{"--instance-profile", "beos"}, code: api.CodeProfileUnusable, says: "beos"},
-		"profile needs sockets":    {vm: estate.VM{CPUs: 4, CoresPerSocket: 4, MemoryMiB: 8192}, flags: []string{"--instance-profile", "windows.11"}, code: api.CodeProfileUnusable, says: "2 CPU sockets"},
-		"unknown instance type":    {flags: []string{"--instance-type", "u9.huge"}, code: api.CodeInstanceTypeNotFound, says: "u9.huge"},
-		"unknown target network":   {flags: []string{"--network", "VM Network=nowhere"}, code: api.CodeNetworkNotFound, says: "nowhere"},
-		"unknown source network":   {flags: []string{"--network", "VM Net=backend"}, code: api.CodeNetworkNotFound, says: `"VM Network"`},
-		"independent disk":         {vm: disk(estate.Disk{Independent: true}), code: api.CodeDiskUnsupported, says: "disk1.vmdk.*Set its mode to Dependent"},
-		"RDM":                      {vm: disk(estate.Disk{RDM: true}), code: api.CodeDiskUnsupported, says: "RDM.*Storage vMotion"},
-		"multi-writer disk":        {vm: disk(estate.Disk{MultiWriter: true}), code: api.CodeDiskUnsupported, says: "multi-writer.*Turn sharing off"},
-		"warm without tracking":    {vm: estate.VM{CBT: no}, flags: []string{"--warm"}, code: api.CodeChangeTrackingOff, says: "ctkEnabled"},
-		"warm without Tools":       {vm: estate.VM{Tools: no}, flags: []string{"--warm", "--force-stop-after", "1s"}, code: api.CodeToolsNotRunning, says: "import cold"},
-		"warm with a snapshot":     {vm: estate.VM{Snapshots: 1}, flags: []string{"--warm"}, code: api.CodeSnapshotsPresent, says: "never deletes"},
+		"unknown source":         {flags: []string{"--source", "nowhere"}, code: api.CodeSourceNotFound, says: "vmferry source add"},
+		"unknown namespace":      {flags: []string{"-n", "tenant-nobody"}, code: api.CodeNamespaceNotFound, says: "tenant-nobody"},
+		"off the allow-list":     {flags: []string{"-n", "kube-system"}, code: api.CodeNamespaceNotAllowed, says: "--allowed-namespaces"},
+		"class binds late":       {flags: []string{"--storage-class", "local"}, code: api.CodeStorageClassUnusable, says: `"local" binds WaitForFirstConsumer.*: replicated`},
+		"unknown class":          {flags: []string{"--storage-class", "gold"}, code: api.CodeStorageClassUnusable, says: "replicated"},
+		"unknown profile":        {flags: []string{"--instance-profile", "beos"}, code: api.CodeProfileUnusable, says: "beos"},
+		"profile needs sockets":  {vm: estate.VM{CPUs: 4, CoresPerSocket: 4, MemoryMiB: 8192}, flags: []string{"--instance-profile", "windows.11"}, code: api.CodeProfileUnusable, says: "2 CPU sockets"},
+		"unknown instance type":  {flags: []string{"--instance-type", "u9.huge"}, code: api.CodeInstanceTypeNotFound, says: "u9.huge"},
+		"unknown target network": {flags: []string{"--network", "VM Network=nowhere"}, code: api.CodeNetworkNotFound, says: "nowhere"},
+		"unknown source network": {flags: []string{"--network", "VM Net=backend"}, code: api.CodeNetworkNotFound, says: `"VM Network"`},
+		"independent disk":       {vm: disk(estate.Disk{Independent: true}), code: api.CodeDiskUnsupported, says: "disk1.vmdk.*Set its mode to Dependent"},
+		"RDM":                    {vm: disk(estate.Disk{RDM: true}), code: api.CodeDiskUnsupported, says: "RDM.*Storage vMotion"},
+		"multi-writer disk":      {vm: disk(estate.Disk{MultiWriter: true}), code: api.CodeDiskUnsupported, says: "multi-writer.*Turn sharing off"},
+		"warm without tracking":  {vm: estate.VM{CBT: no}, flags: []string{"--warm"}, code: api.CodeChangeTrackingOff, says: "ctkEnabled"},
+		"warm without Tools":     {vm: estate.VM{Tools: no}, flags: []string{"--warm", "--force-stop-after", "1s"}, code: api.CodeToolsNotRunning, says: "import cold"},
+		"warm with a snapshot":   {vm: estate.VM{Snapshots: 1}, flags: []string{"--warm"}, code: api.CodeSnapshotsPresent, says: "never deletes"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSubject(t, c.vm)
@@ -95,18 +95,6 @@ func TestANameThatIsTakenIsRefused(t *testing.T) {
 			s.assertOnly(held)
 		})
 	}
-}
-
-func TestQuotaMustHoldTheScratchSpaceToo(t *testing.T) {
-	s := newSubject(t, estate.VM{Disks: []estate.Disk{{SizeMiB: 10}}})
-	s.apply(`{"apiVersion":"v1","kind":"ResourceQuota","metadata":{"name":"tenant-quota"},"spec":{"hard":{"requests.storage":"15Mi"}}}`)
-	assert.Regexp(t, `needs 21 MiB.*leaves 15 MiB. Raise it by at least 6 MiB`, s.fails(api.CodeQuotaExceeded, s.auto()...).Error.Message)
-	s.assertUntouched()
-
-	quotas := kind("v1", "ResourceQuota").In(s.kube, s.tenant)
-	must(quotas.Merge(t.Context(), "tenant-quota", `{"spec":{"hard":{"requests.storage":"21Mi"}}}`))(t)
-	s.ok(s.auto()...)
-	s.assertImported()
 }
 
 func TestBadSourcesAreRefused(t *testing.T) {

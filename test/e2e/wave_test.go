@@ -197,14 +197,14 @@ func TestQuotaIsCountedForTheWholeWave(t *testing.T) {
 		vm := must(f.VCenter.Add(t.Context(), estate.VM{Name: fmt.Sprint(f.Name, "-", i), Host: f.Name, Disks: []estate.Disk{{SizeMiB: 10}}}))(t)
 		f.VMs = append(f.VMs, api.WaveVM{VM: vm.Name})
 	}
-	s.apply(`{"apiVersion":"v1","kind":"ResourceQuota","metadata":{"name":"tenant-quota"},"spec":{"hard":{"requests.storage":"35Mi"}}}`)
+	f.setQuota(t, s.tenant, "tenant-quota", "requests.storage: 25Mi")
 	refused := f.exits(1, "wave", "start", f.path())
-	assert.Regexp(t, `needs 41 MiB.*leaves 35 MiB. Raise it by at least 6 MiB`, refused.Error.Message)
+	assert.Regexp(t, `needs 30 MiB.*leaves 25 MiB. Raise it by at least 5 MiB`, refused.Error.Message)
 	s.assertOnly()
 
-	// Now it fits, but only if the copies go one at a time.
-	must(kind("v1", "ResourceQuota").In(s.kube, s.tenant).Merge(t.Context(), "tenant-quota", `{"spec":{"hard":{"requests.storage":"41Mi"}}}`))(t)
-	assert.Equal(t, 2, strings.Count(control.JSON(f.start().Imports), "room in quota"))
+	// The tenant is charged for no scratch space, so all may go at once.
+	f.setQuota(t, s.tenant, "tenant-quota", "requests.storage: 30Mi")
+	assert.NotContains(t, control.JSON(f.start().Imports), "room in quota")
 	f.ends(api.PhaseSucceeded)
 }
 

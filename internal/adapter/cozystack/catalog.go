@@ -5,9 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +13,6 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/rules/hardware"
 	"github.com/vmferry/vmferry/internal/rules/machine"
-	"github.com/vmferry/vmferry/internal/rules/readiness"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
@@ -26,7 +23,6 @@ var (
 	instanceTypes = k8sclient.Kind[instanceType]{APIVersion: instancetypeVersion, Name: "VirtualMachineClusterInstancetype", Resource: "virtualmachineclusterinstancetypes"}
 	definitions   = k8sclient.Kind[definition]{APIVersion: "cozystack.io/v1alpha1", Name: "ApplicationDefinition", Resource: "applicationdefinitions"}
 	attachments   = k8sclient.Kind[k8sclient.Meta]{APIVersion: "k8s.cni.cncf.io/v1", Name: "NetworkAttachmentDefinition", Resource: "network-attachment-definitions"}
-	quotas        = k8sclient.Kind[corev1.ResourceQuota]{APIVersion: "v1", Name: "ResourceQuota", Resource: "resourcequotas"}
 )
 
 type guestSize struct {
@@ -159,23 +155,4 @@ func (c Cluster) Catalog(ctx context.Context, in api.ImportInput) (hardware.Cata
 		}
 	}
 	return catalog, nil
-}
-
-// Allowances returns what is left of a namespace's quotas.
-func (c Cluster) Allowances(ctx context.Context, namespace string) ([]readiness.Allowance, error) {
-	found, err := quotas.In(c.Kube, namespace).List(ctx, "")
-	var list []readiness.Allowance
-	for _, quota := range found {
-		if len(quota.Spec.Scopes) > 0 || quota.Spec.ScopeSelector != nil {
-			continue // it covers only some pods
-		}
-		for name, hard := range quota.Spec.Hard {
-			used := quota.Status.Used[name]
-			list = append(list, readiness.Allowance{Quota: quota.Name, Resource: string(name), Left: hard.Value() - used.Value()})
-		}
-	}
-	slices.SortFunc(list, func(a, b readiness.Allowance) int {
-		return cmp.Or(cmp.Compare(a.Quota, b.Quota), cmp.Compare(a.Resource, b.Resource))
-	})
-	return list, err
 }

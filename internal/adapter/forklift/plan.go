@@ -41,6 +41,7 @@ type mapEntry struct {
 type mapDestination struct {
 	Type         string `json:"type,omitempty"`
 	StorageClass string `json:"storageClass,omitempty"`
+	AccessMode   string `json:"accessMode,omitempty"`
 }
 
 type plan struct {
@@ -78,6 +79,8 @@ type PlanSettings struct {
 	Description, Provider, Namespace, StorageClass string
 	Warm                                           bool
 	VM                                             InventoryVM
+	// SingleNode asks for ReadWriteOnce. CDI would take the driver's first mode, which such a class refuses.
+	SingleNode bool
 }
 
 // EnsurePlan creates the attempt's maps and Plan. They are complete, and never
@@ -97,7 +100,11 @@ func (c Client) EnsurePlan(ctx context.Context, a Attempt, s PlanSettings) error
 	if _, err := networkMaps.In(c.Kube, c.Namespace).Ensure(ctx, newMap(s.VM.networkIDs(), mapDestination{Type: "ignored"})); err != nil {
 		return err
 	}
-	if _, err := storageMaps.In(c.Kube, c.Namespace).Ensure(ctx, newMap(s.VM.datastoreIDs(), mapDestination{StorageClass: s.StorageClass})); err != nil {
+	storage := mapDestination{StorageClass: s.StorageClass}
+	if s.SingleNode {
+		storage.AccessMode = "ReadWriteOnce"
+	}
+	if _, err := storageMaps.In(c.Kube, c.Namespace).Ensure(ctx, newMap(s.VM.datastoreIDs(), storage)); err != nil {
 		return err
 	}
 	p := &plan{ObjectMeta: a.Owner.Meta(a.Name()), Spec: planSpec{

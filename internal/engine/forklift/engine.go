@@ -14,6 +14,7 @@ import (
 	"github.com/vmferry/vmferry/internal/adapter/forklift"
 	"github.com/vmferry/vmferry/internal/adapter/source"
 	"github.com/vmferry/vmferry/internal/engine"
+	"github.com/vmferry/vmferry/internal/rules/readiness"
 )
 
 // Engine implements engine.Engine.
@@ -57,9 +58,9 @@ func (Engine) Check(ctx context.Context, imp *execution.Import) (warnings []stri
 // Footprint follows pkg/controller/plan/kubevirt.go: a warm copy fills its claims itself, and a cold one through a second claim each.
 func (Engine) Footprint(in api.ImportInput) engine.Footprint {
 	if in.Warm {
-		return engine.Footprint{BindsAtOnce: true, ClaimsPerDisk: 1, StoragePercent: 100}
+		return engine.Footprint{BindsAtOnce: true, Filling: readiness.Filling{ClaimsPerDisk: 1, StoragePercent: 100}}
 	}
-	return engine.Footprint{ClaimsPerDisk: 2, StoragePercent: 200}
+	return engine.Footprint{Filling: readiness.Filling{ClaimsPerDisk: 2, StoragePercent: 200}}
 }
 
 // Staged returns the claims of the Migration that has succeeded.

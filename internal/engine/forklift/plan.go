@@ -46,9 +46,13 @@ func createPlan(ctx context.Context, imp *execution.Import, in PlanInput) (strin
 	if err != nil {
 		return "", err
 	}
+	class, err := imp.Cluster().Class(ctx, imp.Record.Target.StorageClass)
+	if err != nil {
+		return "", err
+	}
 	return live.CopyKey(), client(imp).EnsurePlan(ctx, attemptOf(imp, in.Attempt), forklift.PlanSettings{
 		Description: "Made by vmferry for import " + imp.Record.ID + ". Editing it can cancel the copy.",
-		Provider:    in.Provider, Namespace: imp.StagingNamespace(), StorageClass: imp.Record.Target.StorageClass, Warm: imp.Record.Input.Warm, VM: known,
+		Provider:    in.Provider, Namespace: imp.StagingNamespace(), StorageClass: class.Name, SingleNode: class.SingleNode, Warm: imp.Record.Input.Warm, VM: known,
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/vmferry/vmferry/internal/engine"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/naming"
+	"github.com/vmferry/vmferry/internal/rules/readiness"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
@@ -24,7 +25,7 @@ import (
 const engineLabel = "vmferry.io/engine"
 
 // Footprint counts, for each disk, its claim, the one that CDI fills, and scratch space of 106% of its size.
-var Footprint = engine.Footprint{BindsAtOnce: true, ClaimsPerDisk: 3, StoragePercent: 306}
+var Footprint = engine.Footprint{BindsAtOnce: true, Filling: readiness.Filling{ClaimsPerDisk: 3, StoragePercent: 306}}
 
 // Disk is the volume that waits for one of the VM's disks.
 type Disk struct {

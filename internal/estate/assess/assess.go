@@ -41,7 +41,7 @@ type Totals struct {
 	CPUs       int   `json:"cpus"`
 	MemoryMiB  int64 `json:"memoryMiB"`
 	StorageMiB int64 `json:"storageMiB"`
-	// TransitMiB is the storage quota that copying them all at once would take.
+	// TransitMiB is the most storage that copying them all at once would take in the staging namespace.
 	TransitMiB int64 `json:"transitMiB"`
 	Ready      int   `json:"ready"`
 	ColdOnly   int   `json:"coldOnly"`

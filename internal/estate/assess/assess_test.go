@@ -94,7 +94,7 @@ func TestTemplatesAreLeftOutWithACount(t *testing.T) {
 	template.Template = true
 	a := of(t, sound("a"), template, sound("b"))
 	assert.Len(t, a.VMs, 2)
-	assert.Equal(t, assess.Totals{VMs: 2, CPUs: 4, MemoryMiB: 2048, StorageMiB: 200, TransitMiB: 412, Ready: 2, Templates: 1}, a.Totals)
+	assert.Equal(t, assess.Totals{VMs: 2, CPUs: 4, MemoryMiB: 2048, StorageMiB: 200, TransitMiB: 612, Ready: 2, Templates: 1}, a.Totals)
 }
 
 func TestVerdictsAgreeWithThePreflightAndNamesAreDistinct(t *testing.T) {

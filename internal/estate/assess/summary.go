@@ -62,7 +62,7 @@ func gaps(vms []VM) (notes []string) {
 func checklist(vms []VM) []string {
 	list := []string{
 		"The cluster's nodes must resolve the ESXi hosts' names, and reach vCenter on port 443 and the hosts on 443 and 902.",
-		"The storage class must have volumeBindingMode Immediate, and the tenant's quota must hold the disks in transit.",
+		"The storage must hold the disks in transit, and each tenant's quota its disks, its vCPUs and a little over twice its VMs' memory.",
 		"MAC addresses change, so static addresses, DHCP reservations and licences that are tied to them need attention.",
 	}
 	if count(vms, (*machine.Surveyed).Windows) > 0 {

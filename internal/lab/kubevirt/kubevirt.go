@@ -164,7 +164,7 @@ func (s *kubevirt) launch(ctx context.Context, vm *control.VM, vmi *control.VMI,
 		Name: name, Labels: map[string]string{"kubevirt.io/created-by": string(vmi.UID)}, OwnerReferences: control.OwnedBy(control.VMIs, vmi),
 	}}
 	pod.Spec.NodeName = nodeName
-	if err := s.setResources(ctx, &pod.Spec.Containers[0], vmi); err != nil {
+	if err := s.setResources(ctx, &pod.Spec.Containers[0], vm); err != nil {
 		return err
 	}
 	if err := control.IgnoreExists(pods.Create(ctx, pod)); err != nil {

@@ -12,27 +12,16 @@ import (
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
-var sizesOfTypes = k8sclient.Kind[struct{ Spec typeSize }]{APIVersion: "instancetype.kubevirt.io/v1beta1", Name: "VirtualMachineClusterInstancetype", Resource: "virtualmachineclusterinstancetypes"}
-
-type typeSize struct {
-	CPU struct {
-		Guest int64 `json:"guest"`
-	} `json:"cpu"`
-	Memory struct {
-		Guest resource.Quantity `json:"guest"`
-	} `json:"memory"`
-}
-
 // setResources sizes a launcher as pkg/virt-controller/services/renderresources.go does, with Cozystack's settings.
 // KubeVirt sets the limits only where a quota counts them, and nothing else in the lab reads them.
-func (s *kubevirt) setResources(ctx context.Context, compute *corev1.Container, vmi *control.VMI) error {
-	cpus, guest, err := s.cpusAndMemory(ctx, vmi)
+func (s *kubevirt) setResources(ctx context.Context, compute *corev1.Container, vm *control.VM) error {
+	cpus, guest, err := s.cpusAndMemory(ctx, vm)
 	if err != nil {
 		return err
 	}
 	// The launcher's five programs, its threads and video memory, and the page tables (pkg/hypervisor/kvm/hypervisorbackend.go).
 	memory := guest + (25+100+25+40+30+8*cpus+8+32)<<20 + guest/512
-	namespace, err := k8sclient.Namespaces.In(s.Kube, "").Get(ctx, vmi.Namespace)
+	namespace, err := k8sclient.Namespaces.In(s.Kube, "").Get(ctx, vm.Namespace)
 	if namespace == nil {
 		return err
 	}
@@ -47,13 +36,9 @@ func (s *kubevirt) setResources(ctx context.Context, compute *corev1.Container, 
 	return nil
 }
 
-func (s *kubevirt) cpusAndMemory(ctx context.Context, vmi *control.VMI) (cpus, bytes int64, err error) {
-	vm, err := control.VMs.In(s.Kube, vmi.Namespace).Get(ctx, vmi.Name)
-	if err != nil {
-		return 0, 0, err
-	}
-	if vm != nil && vm.Spec.InstanceType != nil {
-		found, err := sizesOfTypes.In(s.Kube, "").Get(ctx, vm.Spec.InstanceType.Name)
+func (s *kubevirt) cpusAndMemory(ctx context.Context, vm *control.VM) (cpus, bytes int64, err error) {
+	if vm.Spec.InstanceType != nil {
+		found, err := clusterInstanceTypes.In(s.Kube, "").Get(ctx, vm.Spec.InstanceType.Name)
 		if err != nil {
 			return 0, 0, err
 		}
@@ -62,7 +47,7 @@ func (s *kubevirt) cpusAndMemory(ctx context.Context, vmi *control.VMI) (cpus, b
 		}
 		return found.Spec.CPU.Guest, found.Spec.Memory.Guest.Value(), nil
 	}
-	domain := vmi.Spec.Domain
+	domain := vm.Spec.Template.Spec.Domain
 	if cpus = 1; domain.CPU != nil {
 		cpus = max(domain.CPU.Sockets, 1) * max(domain.CPU.Cores, 1)
 	}

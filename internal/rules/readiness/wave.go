@@ -2,29 +2,26 @@ package readiness
 
 import (
 	"fmt"
-	"strings"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/rules/machine"
 )
 
-// Share is what an import takes of an allowance: for good, and beyond that while it works.
+// Share is what an import takes of an allowance: for as long as its wave runs, and beyond that while it works.
 type Share struct{ Kept, Scratch int64 }
 
-// ShareOf returns a demand's share of an allowance, which is zero where that does not cover it.
-func ShareOf(a Allowance, demand Demand) Share {
-	disks := machine.VM{Disks: demand.Disks}.Bytes()
-	switch strings.TrimPrefix(a.Resource, demand.Class+".storageclass.storage.k8s.io/") {
-	case "requests.storage":
-		return Share{disks, TransitBytes(disks) - disks}
-	case "persistentvolumeclaims", "count/persistentvolumeclaims":
-		return Share{int64(len(demand.Disks)), int64(len(demand.Disks))}
-	case "memory", "requests.memory", "limits.memory":
-		return Share{Kept: demand.MemoryMiB << 20}
+// TenantShare is a demand's share of a quota of its tenant, which is charged once and for good.
+func TenantShare(resource string, demand Demand) Share {
+	return Share{Kept: demand.Beyond(Placed{}).Of(resource)}
+}
+
+// StagingShare is a demand's share of a quota of the staging namespace. The volumes of a warm copy
+// stay while it waits for its cutover, and all of a wave's warm copies may wait at once.
+func StagingShare(resource string, demand Demand, filling Filling, warm bool) Share {
+	var kept int64
+	if warm {
+		kept = filling.Volumes(demand).Of(resource)
 	}
-	return Share{}
+	return Share{Kept: kept, Scratch: filling.Usage(demand).Of(resource) - kept}
 }
 
 // CheckWaveQuota takes the share of each app or lone VM in one namespace. It returns the room for scratch
@@ -34,17 +31,15 @@ func CheckWaveQuota(namespace string, a Allowance, groups []Share) (room int64, 
 	for _, share := range groups {
 		total = Share{total.Kept + share.Kept, max(total.Scratch, share.Scratch)}
 	}
-	need, show := total.Kept+total.Scratch, size
-	if need == 0 || need <= a.Left {
-		return a.Left - total.Kept, nil
+	need, why := total.Kept+total.Scratch, ""
+	switch {
+	case need == 0 || need <= a.free():
+		return a.free() - total.Kept, nil
+	case total.Kept == 0:
+		why = " (during its largest copy)"
+	case total.Scratch > 0:
+		why = fmt.Sprintf(" (%s for its warm copies, and %s more during its largest copy)", show(a.Resource, total.Kept), show(a.Resource, total.Scratch))
 	}
-	if strings.HasSuffix(a.Resource, "persistentvolumeclaims") {
-		show = humanize.Comma
-	}
-	why := ""
-	if total.Scratch > 0 {
-		why = fmt.Sprintf(" (%s for good, and %s more during its largest copy)", show(total.Kept), show(total.Scratch))
-	}
-	return 0, api.Errorf(api.CodeQuotaExceeded, "The wave needs %s of %s in %s%s, and quota %s leaves %s. Raise it by at least %s, or take VMs out of the wave.",
-		show(need), a.Resource, namespace, why, a.Quota, show(max(a.Left, 0)), show(need-a.Left))
+	return 0, api.Errorf(api.CodeQuotaExceeded, "The wave needs %s of %s in %s%s, and %s, or take VMs out of the wave.",
+		show(a.Resource, need), a.Resource, namespace, why, a.shortfall(need))
 }

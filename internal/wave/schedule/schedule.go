@@ -19,7 +19,7 @@ type VM struct {
 	Warm  bool   `json:"warm,omitempty"`
 	// Running is false for a source that is off, which needs no window.
 	Running bool `json:"running,omitempty"`
-	// Scratch is the quota that the VM takes while it works, beyond what it keeps.
+	// Scratch is the quota that the VM's copy takes in the staging namespace while it works.
 	Scratch []Use `json:"scratch,omitempty"`
 }
 
