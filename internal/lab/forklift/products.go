@@ -61,7 +61,11 @@ func (p *planContext) createDataVolumes(ctx context.Context, vm *vmStatus) error
 		volume.Spec.Source.VDDK = &control.VDDKSource{
 			BackingFile: disk.File, InitImageURL: p.source.Spec.Settings["vddkInitImage"], SecretRef: copied.Name, URL: p.source.Spec.URL, UUID: known.UUID,
 		}
-		volume.Spec.Storage.StorageClassName = mapped.Destination.StorageClass
+		// What the map leaves open is left to CDI (pkg/controller/plan/adapter/vsphere/builder.go).
+		volume.Spec.Storage.StorageClassName, volume.Spec.Storage.VolumeMode = mapped.Destination.StorageClass, mapped.Destination.VolumeMode
+		if mode := mapped.Destination.AccessMode; mode != "" {
+			volume.Spec.Storage.AccessModes = []corev1.PersistentVolumeAccessMode{mode}
+		}
 		volume.Spec.Storage.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity((disk.Capacity+1<<20-1)>>20<<20, resource.BinarySI)}
 		if vm.Warm != nil {
 			volume.Annotations["cdi.kubevirt.io/storage.bind.immediate.requested"] = "true"

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -118,8 +119,10 @@ type resourceMap struct {
 type mapEntry struct {
 	Source      idRef `json:"source"`
 	Destination struct {
-		Type         string `json:"type,omitempty"`
-		StorageClass string `json:"storageClass,omitempty"`
+		Type         string                            `json:"type,omitempty"`
+		StorageClass string                            `json:"storageClass,omitempty"`
+		AccessMode   corev1.PersistentVolumeAccessMode `json:"accessMode,omitempty"`
+		VolumeMode   *corev1.PersistentVolumeMode      `json:"volumeMode,omitempty"`
 	} `json:"destination"`
 }
 
