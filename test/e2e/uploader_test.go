@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
 
+	"github.com/vmferry/vmferry/internal/adapter/cdi"
 	"github.com/vmferry/vmferry/internal/lab"
 	"github.com/vmferry/vmferry/internal/lab/estate"
 )
@@ -23,7 +25,10 @@ func TestTheChartsRoleIsAllThatAnUploadNeedsOfItsUser(t *testing.T) {
 	user.BearerToken = must(s.kube.Token(t.Context(), s.tenant, "uploader", 3*patience))(t)
 	require.NoError(t, lab.WriteKubeconfig(kubeconfig, user))
 	// The Role is for the staging namespace alone, so the user is told where CDI is.
-	upload := s.upload(s.vm.Paths[0], "--kubeconfig", kubeconfig, "--upload-proxy-url", s.UploadProxyURL, "--upload-proxy-ca-file", s.Path("ca.crt"))
+	ca := filepath.Join(t.TempDir(), "cdi.crt")
+	bundle := must(trustBundles.In(s.kube, cdi.DefaultNamespace).Get(t.Context(), "cdi-uploadproxy-signer-bundle"))(t)
+	require.NoError(t, os.WriteFile(ca, []byte(bundle.Data["ca-bundle.crt"]), 0o600))
+	upload := s.upload(s.vm.Paths[0], "--kubeconfig", kubeconfig, "--upload-proxy-url", s.UploadProxyURL, "--upload-proxy-ca-file", ca)
 	refused := s.vmferry(upload...)
 	assert.Equal(t, 1, refused.exit, refused)
 	assert.Contains(t, refused.stderr, "have the Role vmferry-uploader bound to you")
