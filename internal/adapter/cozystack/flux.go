@@ -102,7 +102,10 @@ func (c Cluster) shard(ctx context.Context, name string, releases []*release[any
 			continue
 		}
 		_, ours := r.Labels[appKeyPrefix+k8sclient.OwnerLabel]
-		state := readiness.Release{Namespace: r.Namespace, Name: r.Name, Waits: r.waits(), Ours: ours, HandedOff: ours && r.Labels[kindLabel] == disks.Name && !r.Spec.Values.uploads()}
+		state := readiness.Release{
+			Namespace: r.Namespace, Name: r.Name, Waits: r.waits(), Changed: r.Status.LastAttemptedGeneration < r.Generation,
+			Ours: ours, HandedOff: ours && r.Labels[kindLabel] == disks.Name && !r.Spec.Values.uploads(),
+		}
 		// Flux also says Progressing while a release waits for its chart or for another release, which takes no worker.
 		switch ready := meta.FindStatusCondition(r.Status.Conditions, "Ready"); {
 		case ready == nil:

@@ -26,6 +26,8 @@ type Release struct {
 	// Running is true while Helm works on it, which it has done for RunningFor.
 	Running    bool
 	RunningFor time.Duration
+	// Changed is true if its spec is newer than the one that Flux last took up.
+	Changed bool
 	// Failure is why Helm's last try failed, if it did.
 	Failure string
 	// Ours is true if an import made it, and HandedOff if it is then a VMDisk over a full volume.
@@ -40,10 +42,9 @@ const longAction = 30 * time.Second
 // holdsWorker also counts a release that rests after a timeout, since Flux waits for it again within half a minute.
 // A handed-off disk is ready at once, and a wave makes many, so it counts only when it is slow.
 func (r Release) holdsWorker() bool {
-	if r.RunningFor >= longAction {
-		return true // turning a wait off does not end one that has begun
-	}
-	return r.Waits && (r.Running && !r.HandedOff || timedOut.MatchString(r.Failure))
+	// Turning a wait off does not end one that has begun.
+	mayBeWaiting := r.Waits && !r.HandedOff || r.Changed || r.RunningFor >= longAction
+	return r.Running && mayBeWaiting || r.Waits && timedOut.MatchString(r.Failure)
 }
 
 // Shard is one helm-controller, which several tenants share.
