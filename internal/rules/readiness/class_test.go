@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/vmferry/vmferry/internal/rules/readiness"
 )
@@ -43,7 +44,7 @@ func TestPickClass(t *testing.T) {
 		picked, err := readiness.PickClass(c.classes, c.asked, c.bindsAtOnce)
 		assert.Equal(t, c.want, picked.Name, name)
 		if c.refusal == "" {
-			assert.NoError(t, err, name)
+			require.NoError(t, err, name)
 		} else {
 			assert.Regexp(t, "StorageClassUnusable.*"+c.refusal, err, name)
 		}

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/vmferry/vmferry/internal/rules/readiness"
 )
@@ -103,7 +104,7 @@ func TestWhatIsHeldForOthersIsNotFree(t *testing.T) {
 	cpu := readiness.Allowance{Quota: "q", Resource: "limits.cpu", Left: 8000}
 	cpu.Hold("running", server.Beyond(readiness.Placed{Instance: true, Launcher: true}))
 	cpu.Hold("copying", server.Beyond(readiness.Placed{}))
-	assert.NoError(t, readiness.CheckQuota("tenant-a", []readiness.Allowance{cpu}, server, readiness.Placed{}))
+	require.NoError(t, readiness.CheckQuota("tenant-a", []readiness.Allowance{cpu}, server, readiness.Placed{}))
 	cpu.Hold("handed-off", server.Beyond(readiness.Placed{Instance: true}))
 	assert.ErrorContains(t, readiness.CheckQuota("tenant-a", []readiness.Allowance{cpu}, server, readiness.Placed{}),
 		"leaves 0 beside the 8 held for copying, handed-off. Raise it by at least 4.")
