@@ -54,8 +54,7 @@ func TestWhereFluxWaitsForVMs(t *testing.T) {
 		assert.Zero(t, stats.Timeouts)
 		assert.Zero(t, stats.WaitsForVMs)
 		assert.Empty(t, stats.Waiting)
-		// A VMDisk is waited for until CDI has seen its claim, and five may be at once.
-		assert.Less(t, stats.Queued, cozystack.FluxTimeout/100)
+		assert.Zero(t, stats.Queued)
 	})
 
 	changed := w.subject(t, estate.VM{})

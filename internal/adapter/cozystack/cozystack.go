@@ -104,6 +104,7 @@ func (t Target) Watches() []k8sclient.Watch {
 	for _, disk := range t.Disks {
 		watches = append(watches,
 			disks.In(t.Kube, "").Watch(k8sclient.OwnerLabel, t.Namespace, disk),
+			dataVolumes.In(t.Kube, "").Watch(k8sclient.OwnerLabel, t.Namespace, diskPrefix+disk),
 			k8sclient.Claims.In(t.Kube, "").Watch(k8sclient.OwnerLabel, t.Namespace, diskPrefix+disk))
 	}
 	return watches

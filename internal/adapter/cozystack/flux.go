@@ -1,10 +1,8 @@
 package cozystack
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,17 +31,10 @@ const (
 )
 
 var (
-	ownAccess   = k8sclient.Kind[authorizationv1.SelfSubjectAccessReview]{APIVersion: "authorization.k8s.io/v1", Name: "SelfSubjectAccessReview", Resource: "selfsubjectaccessreviews"}
-	anyReleases = releasesOf[anyValues]()
+	ownAccess = k8sclient.Kind[authorizationv1.SelfSubjectAccessReview]{APIVersion: "authorization.k8s.io/v1", Name: "SelfSubjectAccessReview", Resource: "selfsubjectaccessreviews"}
+	// anyReleases reads no values, whose shape differs from chart to chart.
+	anyReleases = releasesOf[struct{}]()
 )
-
-// anyValues reads the values of any chart.
-type anyValues struct {
-	Source json.RawMessage `json:"source"`
-}
-
-// uploads reports whether a VMDisk waits for its bytes.
-func (v anyValues) uploads() bool { return bytes.Contains(v.Source, []byte(`"upload"`)) }
 
 // CheckReleaseRights refuses an account that could make a VMInstance but not turn its wait off, start it or halt it.
 func (c Cluster) CheckReleaseRights(ctx context.Context, namespace string) error {
@@ -80,7 +71,7 @@ func (c Cluster) Shards(ctx context.Context) (all []readiness.Shard, err error) 
 	if err != nil {
 		return nil, err
 	}
-	byShard := map[string][]*release[anyValues]{}
+	byShard := map[string][]*release[struct{}]{}
 	for _, r := range found {
 		byShard[r.Labels[shardLabel]] = append(byShard[r.Labels[shardLabel]], r)
 	}
@@ -94,7 +85,7 @@ func (c Cluster) Shards(ctx context.Context) (all []readiness.Shard, err error) 
 	return all, nil
 }
 
-func (c Cluster) shard(ctx context.Context, name string, releases []*release[anyValues]) (readiness.Shard, error) {
+func (c Cluster) shard(ctx context.Context, name string, releases []*release[struct{}]) (readiness.Shard, error) {
 	controllers, err := pods.In(c.Kube, fluxNamespace).List(ctx, fmt.Sprintf("app.kubernetes.io/name in (helm-controller-%s,flux-%[1]s)", name))
 	shard := readiness.Shard{Name: name, Workers: workersOf(controllers)}
 	for _, r := range releases {
@@ -102,10 +93,7 @@ func (c Cluster) shard(ctx context.Context, name string, releases []*release[any
 			continue
 		}
 		_, ours := r.Labels[appKeyPrefix+k8sclient.OwnerLabel]
-		state := readiness.Release{
-			Namespace: r.Namespace, Name: r.Name, Waits: r.waits(), Changed: r.Status.LastAttemptedGeneration < r.Generation,
-			Ours: ours, HandedOff: ours && r.Labels[kindLabel] == disks.Name && !r.Spec.Values.uploads(),
-		}
+		state := readiness.Release{Namespace: r.Namespace, Name: r.Name, Ours: ours, Waits: r.waits(), Changed: r.Status.LastAttemptedGeneration < r.Generation}
 		// Flux also says Progressing while a release waits for its chart or for another release, which takes no worker.
 		switch ready := meta.FindStatusCondition(r.Status.Conditions, "Ready"); {
 		case ready == nil:

@@ -160,13 +160,13 @@ func (t Target) adopt(ctx context.Context, v Volume, volume *corev1.PersistentVo
 	if err != nil {
 		return "", err
 	}
-	disk, err := disks.In(t.Kube, t.Namespace).Ensure(ctx, &app[diskSpec]{
+	disk, err := t.ensureDisk(ctx, &app[diskSpec]{
 		ObjectMeta: t.meta(v.Disk), Spec: diskSpec{Storage: v.Size, StorageClass: t.StorageClass},
 	})
 	switch {
 	case err != nil:
 		return "", err
-	case len(claim.OwnerReferences) != 1 || claim.OwnerReferences[0].UID != populated.UID:
+	case len(claim.OwnerReferences) != 1 || claim.OwnerReferences[0].UID != populated.UID || populated.Status.Phase != "Succeeded":
 		return "CDI to adopt claim " + claim.Name, nil
 	case volume.Status.Phase != corev1.VolumeBound || volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID != claim.UID:
 		return "volume " + v.Name + " to bind to claim " + claim.Name, nil

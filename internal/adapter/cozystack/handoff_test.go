@@ -65,6 +65,7 @@ func (h *handoff) controllers() {
 	if h.UID(tenantSource) != "" {
 		assert.Equal(h.t, "Bound", h.Field(tenantClaim, "status", "phase"), "CDI would make a blank claim")
 		h.Apply(tenantClaim, `metadata: {ownerReferences: [{kind: DataVolume, name: vm-disk-db-0, uid: %s}]}`, h.UID(tenantSource))
+		h.Apply(tenantSource, `status: {phase: Succeeded}`)
 	}
 	if h.UID(vmDisk) != "" {
 		assert.NotEmpty(h.t, h.UID(tenantSource), "the chart would make a blank DataVolume")

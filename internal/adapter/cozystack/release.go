@@ -1,6 +1,8 @@
 package cozystack
 
 import (
+	"context"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -51,6 +53,17 @@ func withoutWait(edits ...k8sclient.Edit) []k8sclient.Edit {
 	return append(edits,
 		k8sclient.Edit{Op: "add", Path: "/spec/install/disableWait", Value: true},
 		k8sclient.Edit{Op: "add", Path: "/spec/upgrade/disableWait", Value: true})
+}
+
+// ensureDisk creates a VMDisk and turns its wait off, which saves downtime twice over. Flux rests for
+// most of a second after its first look at a release unless the release changes, and a wait looks only every five.
+func (t Target) ensureDisk(ctx context.Context, want *app[diskSpec]) (*app[diskSpec], error) {
+	all := disks.In(t.Kube, t.Namespace)
+	disk, err := all.Ensure(ctx, want)
+	if err != nil || disk.release != nil && !disk.release.waits() {
+		return disk, err
+	}
+	return all.Edit(ctx, disk, withoutWait()...)
 }
 
 // pastOlderValues reports whether Flux will apply no values but the present ones. That is so once it has taken

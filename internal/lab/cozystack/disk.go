@@ -48,7 +48,12 @@ func (c diskChart) install(ctx context.Context, r *release) (problem, err error)
 		return nil, err
 	}
 	if existing != nil {
-		return notAdoptable(existing.ObjectMeta), nil
+		if problem := notAdoptable(existing.ObjectMeta); problem != nil {
+			return problem, nil
+		}
+		// The chart keeps its spec, and labels it. The label goes no further, to its claim.
+		_, err := volumes.Merge(ctx, r.Name, `{"metadata":{"labels":`+control.JSON(helmMeta(r).Labels)+`}}`)
+		return nil, err
 	}
 	volume := &control.DataVolume{ObjectMeta: helmMeta(r)}
 	volume.Spec.ContentType, volume.Spec.Source.Blank, volume.Spec.Storage.StorageClassName = "kubevirt", &struct{}{}, values.StorageClass

@@ -25,6 +25,8 @@ const (
 	FluxWorkers   = 5
 	FluxTimeout   = 10 * time.Minute
 	retryInterval = 30 * time.Second
+	// requeueDelay is helm-controller's --min-retry-delay.
+	requeueDelay  = 750 * time.Millisecond
 	fluxNamespace = "cozy-fluxcd"
 )
 
@@ -113,6 +115,11 @@ func (f *Flux) reconcile(ctx context.Context, key cache.ObjectName) (failed bool
 	if !slices.Contains(r.Finalizers, finalizer) {
 		if r, err = f.setFinalizers(ctx, r, append(r.Finalizers, finalizer)); err != nil {
 			return false, err
+		}
+		// The real one ends its turn here, and comes back sooner only for a release that has changed.
+		if r.Generation == 1 {
+			f.queue.AddAfter(key, requeueDelay)
+			return false, nil
 		}
 	}
 	digest := fmt.Sprintf("sha256:%x", sha256.Sum256(r.Spec.Values))

@@ -30,20 +30,19 @@ type Release struct {
 	Changed bool
 	// Failure is why Helm's last try failed, if it did.
 	Failure string
-	// Ours is true if an import made it, and HandedOff if it is then a VMDisk over a full volume.
-	Ours, HandedOff bool
+	// Ours is true if an import made it.
+	Ours bool
 }
 
 var timedOut = regexp.MustCompile(`timeout waiting|timed out waiting|deadline exceeded`)
 
-// longAction is more than Helm needs when it does not wait.
+// longAction is more than Helm needs unless it waits, for the release or for a hook.
 const longAction = 30 * time.Second
 
 // holdsWorker also counts a release that rests after a timeout, since Flux waits for it again within half a minute.
-// A handed-off disk is ready at once, and a wave makes many, so it counts only when it is slow.
 func (r Release) holdsWorker() bool {
 	// Turning a wait off does not end one that has begun.
-	mayBeWaiting := r.Waits && !r.HandedOff || r.Changed || r.RunningFor >= longAction
+	mayBeWaiting := r.Waits || r.Changed || r.RunningFor >= longAction
 	return r.Running && mayBeWaiting || r.Waits && timedOut.MatchString(r.Failure)
 }
 

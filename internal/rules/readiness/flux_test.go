@@ -21,14 +21,12 @@ func TestACutoverNeedsOneFreeFluxWorker(t *testing.T) {
 	}{
 		"is waited for":                       {readiness.Release{Waits: true, Running: true}, true},
 		"rests after a timeout":               {readiness.Release{Waits: true, Failure: timeout}, true},
-		"is a handed-off disk that is stuck":  {readiness.Release{Waits: true, HandedOff: true, Failure: timeout}, true},
 		"had its wait turned off in mid-wait": {readiness.Release{Running: true, Changed: true}, true},
-		"is a handed-off disk that is slow":   {readiness.Release{Waits: true, HandedOff: true, Running: true, RunningFor: time.Minute}, true},
+		"has a slow hook":                     {readiness.Release{Running: true, RunningFor: time.Minute}, true},
 		"is ready":                            {readiness.Release{Waits: true}, false},
 		"fails at once":                       {readiness.Release{Waits: true, Failure: "Specified disk not exists in cluster"}, false},
 		"is not waited for":                   {readiness.Release{Running: true}, false},
 		"has had its wait turned off":         {readiness.Release{Failure: timeout}, false},
-		"is a disk that is being handed off":  {readiness.Release{Waits: true, Running: true, HandedOff: true}, false},
 	} {
 		c.fifth.Namespace, c.fifth.Name = "tenant-a", "fifth"
 		shard := readiness.Shard{Name: "shard0", Workers: 5, Releases: append(slices.Clone(fourHeld), c.fifth)}
