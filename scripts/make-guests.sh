@@ -57,11 +57,12 @@ configure_boot() {
 	mkdir -p "$root"/boot/{efi,grub}
 	cp -a "$root/usr/lib/grub/i386-pc" "$root/boot/grub/"
 	printf '%s\n' GRUB_TIMEOUT=0 'GRUB_CMDLINE_LINUX="console=ttyS0,115200"' GRUB_CMDLINE_LINUX_DEFAULT=quiet >"$root/etc/default/grub"
+	# Linux skips its check of the timer under KVM. Under emulation on a busy machine, that check can panic.
 	cat >"$root/boot/grub/grub.cfg" <<-E
 		set timeout=0
 		menuentry 'Debian GNU/Linux' {
 		  search --no-floppy --fs-uuid --set=root $ROOT_UUID
-		  linux /boot/vmlinuz-$kernel root=UUID=$ROOT_UUID ro console=ttyS0,115200 quiet systemd.show_status=1
+		  linux /boot/vmlinuz-$kernel root=UUID=$ROOT_UUID ro console=ttyS0,115200 quiet systemd.show_status=1 no_timer_check
 		  initrd /boot/initrd.img-$kernel
 		}
 	E

@@ -248,7 +248,7 @@ func (l *Lab) Deadlines() string {
 	// A real guest takes time to copy, to boot and to shut down.
 	var forDisks, forBoot time.Duration
 	if slices.ContainsFunc(l.Estate.VMs, func(vm estate.VM) bool { return vm.Boots }) {
-		forDisks, forBoot = 2*time.Minute, 5*time.Minute
+		forDisks, forBoot = 2*time.Minute, 10*time.Minute
 	}
 	phases := func(seconds, count time.Duration) time.Duration { return seconds*time.Second + count*pace }
 	return fmt.Sprintf("provider=%s,validation=%s,shutdown=%s,settle=15s,queue=%s,stall=%s,conversion=5s,handoff=%s,verify=%s,cleanup=%s,step=%s,"+
