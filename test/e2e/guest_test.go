@@ -191,7 +191,7 @@ func TestEveryGuest(t *testing.T) {
 	t.Run("upload, BIOS, SCSI disk, e1000", func(t *testing.T) {
 		s := w.subject(t, estate.VM{Name: "shop", Boots: true, PoweredOn: no})
 		s.ok(s.upload(bios, "--start", "--instance-profile", "legacy", "--disk-bus", "scsi", "--check", "tcp:7777")...)
-		s.assertAnswers("guest-ok dhcp firmware=bios root=/dev/sda3 adapters=enp2s1:e1000")
+		s.assertAnswers("guest-ok dhcp firmware=bios root=/dev/sda3 adapters=ens1:e1000")
 		require.True(t, s.emulatorRuns())
 		w.close()
 		assert.False(t, s.emulatorRuns(), "QEMU outlives the lab")
