@@ -140,11 +140,19 @@ func (s *subject) converge(step func() (pending string, err error)) {
 	})
 }
 
+// standing makes a halted target, and returns when neither Flux nor KubeVirt has more to write about it.
 func (s *subject) standing(name, profile string) adapter.Target {
 	s.t.Helper()
 	target := s.bareTarget(name, nil)
 	s.converge(func() (string, error) {
 		return target.EnsureInstance(s.t.Context(), hardware.Spec{InstanceType: "u1.small", Profile: profile})
+	})
+	s.released(name)
+	eventually(s.t, func() error {
+		if vm := must(control.VMs.In(s.kube, s.tenant).Get(s.t.Context(), "vm-instance-"+name))(s.t); vm.Status.Printable != "Stopped" {
+			return errors.New("KubeVirt has not seen the VM")
+		}
+		return nil
 	})
 	return target
 }
@@ -160,7 +168,6 @@ func TestAStartThatIsFrozenAtAnyRequestLosesToAHalt(t *testing.T) {
 	for n := 1; ; n++ {
 		name := fmt.Sprint("frozen-", n)
 		target := s.standing(name, "linux")
-		s.released(name)
 		freeze := &interposer{n: n, before: func() { s.converge(func() (string, error) { return target.Halt(t.Context()) }) }}
 		err := s.bareTarget(name, freeze).Start(t.Context())
 		if !freeze.done {
@@ -188,7 +195,6 @@ func TestCleanUpDoesWithoutTheAppsAPIsPromises(t *testing.T) {
 	t.Run("an app that has lost Flux's finalizer takes its VM with it", func(t *testing.T) {
 		s := sourceless(t)
 		target := s.standing("labelled", "linux")
-		s.released("labelled")
 		must(vmInstances.In(s.kube, s.tenant).Merge(t.Context(), "labelled", `{"metadata":{"labels":{"team":"web"}}}`))(t)
 		require.Empty(t, s.released("labelled").Finalizers)
 		remove(s, target)
@@ -197,7 +203,6 @@ func TestCleanUpDoesWithoutTheAppsAPIsPromises(t *testing.T) {
 	t.Run("an app that takes the name at the last moment is kept", func(t *testing.T) {
 		s := sourceless(t)
 		target := s.standing("replaced", "linux")
-		s.released("replaced")
 		_, err := s.bareTarget("replaced", &interposer{method: http.MethodDelete, before: func() {
 			remove(s, target)
 			// It has the same label, so that only its UID tells it apart.
@@ -215,7 +220,6 @@ func TestWindowsIsStartedWithTimeToShutDown(t *testing.T) {
 		grace   int64
 	}{"windows": {"windows.2k12", 120}, "linux": {"linux", 30}} {
 		s.standing(name, c.profile)
-		s.released(name)
 		// Flux puts the chart's figure back, so the instance is looked at before Flux is told of the start.
 		look := &interposer{n: 4, before: func() {
 			eventually(t, func() error {

@@ -79,6 +79,8 @@ func testChart(t *testing.T, w *world, g gate) {
 	must(k8sclient.Namespaces.In(w.kube, "").Create(t.Context(), &k8sclient.Meta{ObjectMeta: restricted}))(t)
 	assert.Contains(t, must(helm("install", "vmferry", chart))(t), "FOR EVALUATION ONLY")
 	installed := must(helm("get", "manifest", "vmferry"))(t)
+	assert.Contains(t, must(helm("template", chart))(t), "name: windows.efi")
+	assert.NotContains(t, installed, "name: windows.efi", "the lab's profile belongs to another release")
 	for manifest := range strings.SplitSeq(string(must(deploy.Access(namespace, namespace+"-staging"))(t)), "\n---\n") {
 		assert.Contains(t, installed, strings.TrimSpace(manifest), "the lab's workers have the very rights that Helm installs")
 	}
