@@ -5,7 +5,6 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/workflows/step"
 )
 
@@ -73,9 +72,6 @@ type Refresh interface {
 	IsReady() bool
 	Get(ctx workflow.Context) (Progress, *api.Error)
 }
-
-// ForUploads is the name of the engine that the Upload workflow uses. Its driver is a ReceivingDriver.
-const ForUploads = record.UploadEngine
 
 // ReceivingDriver is the driver of an engine to which another program sends the bytes.
 type ReceivingDriver interface {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/record"
 )
 
 // Engine is one way to copy disks. Each side is used by another part of vmferry.
@@ -16,6 +17,9 @@ type Engine interface {
 	ActivitySide
 	CollectorSide
 }
+
+// ForUploads is the name of the engine that the Upload workflow uses. Its driver is a ReceivingDriver.
+const ForUploads = record.UploadEngine
 
 // Set is the engines that a program knows.
 type Set []Engine
