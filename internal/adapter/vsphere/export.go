@@ -138,7 +138,7 @@ func (e *Export) ready(ctx context.Context) (*types.HttpNfcLeaseInfo, error) {
 	}
 }
 
-// renew goes by the clock and not by the bytes: a host sends none while it passes over empty space.
+// renew goes by the clock and not by the bytes: a host sends few while it passes over empty space.
 func (e *Export) renew(ctx context.Context, every time.Duration) {
 	ticker := time.NewTicker(every)
 	defer ticker.Stop()

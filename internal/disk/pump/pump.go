@@ -177,7 +177,7 @@ func (p *pump) run(ctx context.Context, head []byte, send func([]byte) error, ke
 	return sendErr
 }
 
-// deliver keeps the connection busy while the host passes over a long run of zeros in silence.
+// deliver keeps the connection busy while the host passes over a long run of zeros, which it sends only at the run's end.
 func (p *pump) deliver(hashed <-chan []byte, free chan<- []byte, send func([]byte) error, keepAlive func() error) error {
 	for sent := int64(0); ; {
 		select {

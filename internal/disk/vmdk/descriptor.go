@@ -25,6 +25,7 @@ var (
 	extentLine  = regexp.MustCompile(`(?i)^(?:RW|RDONLY)\s+(\d+)\s+(\w+)(?:\s+"([^"]+)"(?:\s+(\d+))?)?\s*(?:#.*)?$`)
 	parentLine  = regexp.MustCompile(`(?im)^\s*parentCID[ \t]*=[ \t]*"?([0-9a-f]+)`)
 	keysLine    = regexp.MustCompile(`(?im)^\s*encryption(Keys|\.keySafe)\s*=`)
+	sectorLine  = regexp.MustCompile(`(?im)^\s*ddb\.logicalSectorSize\s*=\s*"?(\d+)`)
 	telltale    = regexp.MustCompile(`(?im)^\s*(#\s*Disk DescriptorFile|createType\s*=)`)
 )
 
@@ -36,6 +37,9 @@ func IsDescriptor(text string) bool {
 func checkStandalone(descriptor string) error {
 	if parent := parentLine.FindStringSubmatch(descriptor); parent != nil && !strings.EqualFold(parent[1], "ffffffff") {
 		return errors.New("it holds only the changes since a snapshot: delete the VM's snapshots or clone the disk, and take the result")
+	}
+	if size := sectorLine.FindStringSubmatch(descriptor); size != nil && size[1] != "512" {
+		return fmt.Errorf("it has sectors of %.10s bytes, and the target's have 512, where the guest would not find its partitions: move its data to a disk with 512-byte sectors", size[1])
 	}
 	if keysLine.MatchString(descriptor) {
 		return errors.New("it is encrypted: decrypt the VM, and take its disk again")

@@ -15,7 +15,12 @@ const (
 	markerTable
 	markerDirectory
 	markerFooter
+	// markerProgress is what VMware's writer sends, every so often, while it passes over empty space.
+	markerProgress
 )
+
+// maxStandstill is how many progress markers may name one sector. VMware's writer sends four at a time.
+const maxStandstill = 64
 
 // maxTrailer bounds what may follow the end marker. qemu-img leaves up to a grain of zeros.
 const maxTrailer = 4 << 20
@@ -36,7 +41,9 @@ type Stream struct {
 	tablesFirst, footer, ended bool
 	// markers counts those without a grain, so that an endless stream is refused.
 	markers uint64
-	err     error
+	// reached is the sector of the last progress marker, and standstill how many have named it.
+	reached, standstill uint64
+	err                 error
 }
 
 // NewStream reads an image up to its first grain.
@@ -181,7 +188,27 @@ func (s *Stream) next() error {
 	if err := s.fill(marker[markerSize:]); err != nil {
 		return err
 	}
-	return s.readMetadata(binary.LittleEndian.Uint32(marker[markerSize:]), at+1, value)
+	kind := binary.LittleEndian.Uint32(marker[markerSize:])
+	if kind == markerProgress {
+		return s.readProgress()
+	}
+	return s.readMetadata(kind, at+1, value)
+}
+
+// readProgress only makes sure that the markers lead somewhere, since each one shows a waiting reader that the stream is alive.
+func (s *Stream) readProgress() error {
+	field := s.packed[:8]
+	if err := s.fill(field); err != nil {
+		return err
+	}
+	reached := binary.LittleEndian.Uint64(field)
+	if reached > s.reached {
+		s.reached, s.standstill = reached, 0
+	}
+	if s.standstill++; reached < s.reached || reached > s.header.Capacity || s.standstill > maxStandstill {
+		return corrupt("its progress markers get no further than sector %d of %d", s.reached, s.header.Capacity)
+	}
+	return nil
 }
 
 func (s *Stream) readGrain(at, first uint64, size uint32) error {

@@ -106,7 +106,7 @@ func (s *sending) explain(err error) error {
 	}
 	if errors.Is(err, errStalled) {
 		return api.Errorf(api.CodeTransferStalled,
-			"No byte of disk %q moved for %s. Check the network to the ESXi host and to CDI's upload proxy. A host sends nothing while it passes over empty space: for a large, empty, thick disk, raise the worker's stall deadline.",
+			"No byte of disk %q moved for %s. Check the network to the ESXi host and to CDI's upload proxy. For a large, empty, thick disk, raise the worker's stall deadline.",
 			s.from.Label, s.Timing.Stall)
 	}
 	if _, ok := errors.AsType[*pump.ReadError](err); ok {

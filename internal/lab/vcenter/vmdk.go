@@ -17,6 +17,8 @@ const (
 	grainsInTable = 512
 	// overhead is the sectors of the header and the descriptor.
 	overhead = 128
+	// progressEvery is how many sectors lie between the progress markers in empty space. VMware's writer goes by the clock.
+	progressEvery = 8192
 )
 
 type vmdkWriter struct {
@@ -50,7 +52,7 @@ func (w *vmdkWriter) metadata(kind uint32, entries []uint32) uint32 {
 	return at
 }
 
-// WriteVMDK sends a disk as an ESXi host does: grains that are not empty, each table
+// WriteVMDK sends a disk as an ESXi host does: grains that are not empty, progress markers between them, each table
 // after its grains, and then the directory, a footer and an end marker. pace may be nil.
 func WriteVMDK(to io.Writer, disk io.Reader, size int64, pace func(read int64) error) error {
 	w, capacity := &vmdkWriter{out: bufio.NewWriter(to)}, uint64((size+sector-1)/sector)
@@ -78,6 +80,10 @@ func WriteVMDK(to io.Writer, disk io.Reader, size int64, pace func(read int64) e
 				}
 				table[i], used = w.at, true
 				w.put(first, uint32(packed.Len()), packed.Bytes())
+			} else if first%progressEvery == progressEvery-grainSectors {
+				for range 4 {
+					w.put(uint64(0), uint32(0), uint32(4), first)
+				}
 			}
 			if err := w.out.Flush(); err != nil {
 				return err
