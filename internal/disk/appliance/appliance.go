@@ -74,6 +74,9 @@ func (a *Appliance) read(name string, top *io.SectionReader, o Options) error {
 		return errors.New("it is a disk image, and only an OVF has configurations")
 	}
 	disk, err := a.openImage(name, top, "")
+	if err == nil {
+		err = a.checkWholeAndCurrent(name, top)
+	}
 	if err == nil && disk.Bytes%sectorSize != 0 {
 		a.warn("%s is not a whole number of sectors long. Check that it is complete.", name)
 	}
