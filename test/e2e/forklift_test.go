@@ -38,7 +38,7 @@ func TestForkliftColdImportOfARunningEFIVM(t *testing.T) {
 	assert.Equal(t, "4Gi", domain.Resources.Requests.Memory().String())
 	assert.Equal(t, "linux.efi", vm.Spec.Preference.Name)
 	assert.Equal(t, "sata", domain.Devices.Disks[0].Disk.Bus)
-	assert.Equal(t, 1, s.record().FormatVersion)
+	assert.Equal(t, 2, s.record().FormatVersion)
 	s.saveHistory("cold")
 }
 

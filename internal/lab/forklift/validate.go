@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vmferry/vmferry/internal/lab/control"
+	"github.com/vmferry/vmferry/k8sclient"
 )
 
 // planContext is a Plan and what it refers to.
@@ -95,6 +96,10 @@ func (p *planContext) validateVDDK(ctx context.Context, found *conditions) error
 	}
 	jobs, name := control.Jobs.In(p.Kube, p.namespace()), "vddk-validator-"+string(p.plan.UID)
 	job, err := jobs.Get(ctx, name)
+	if job == nil && err == nil {
+		// Forklift makes a target namespace that is missing (ensureNamespace in pkg/controller/plan/util.go).
+		err = control.IgnoreExists(k8sclient.Namespaces.In(p.Kube, "").Create(ctx, &k8sclient.Meta{ObjectMeta: metav1.ObjectMeta{Name: p.namespace()}}))
+	}
 	if job == nil && err == nil {
 		job = &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"plan": string(p.plan.UID)}}}
 		job.Spec.Template = corev1.PodTemplateSpec{Spec: control.PodSpec("validator")}
