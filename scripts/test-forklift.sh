@@ -6,6 +6,11 @@ if [ ! -x "$1" ] || [ ! -d "$2" ]; then
 	echo "PATH is a forklift-controller program, and DIR holds all the CRDs of its release." >&2
 	exit 2
 fi
+# The controller starts without the CRDs that vmferry does not use, and then does nothing.
+if ! grep -rqs 'hosts\.forklift\.konveyor\.io' "$2"; then
+	echo "$2 lacks the CRD of Forklift's Host. The controller needs all of operator/config/crd/bases from its release." >&2
+	exit 2
+fi
 controller=$(cd "$(dirname "$1")" && pwd)/$(basename "$1")
 crds=$(cd "$2" && pwd)
 cd "$(dirname "$0")/.."

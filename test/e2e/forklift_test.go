@@ -118,6 +118,7 @@ func TestForkliftCancelOfAPrecopyLeavesNoSnapshot(t *testing.T) {
 }
 
 func TestForkliftFailedTransferIsTriedThreeTimesThenRestored(t *testing.T) {
+	t.Parallel()
 	for name, flags := range map[string][]string{"cold": nil, "warm": {"--warm"}} {
 		t.Run(name, func(t *testing.T) {
 			s := newSubject(t, estate.VM{Fault: estate.TransferFails})
