@@ -185,7 +185,10 @@ func (w *world) assertDoctorNamesUnlabelledClaims(t *testing.T) {
 	var result struct {
 		Findings []struct{ Check, Message string }
 	}
-	w.launch(t, w.today, "doctor", "--kubeconfig", w.WorkerKubeconfig()).succeeds(t, &result)
+	// It finds Flux busy until that has tried again the VMDisks that timed out while they were empty.
+	eventually(t, func() error {
+		return w.launch(t, w.today, "doctor", "--kubeconfig", w.WorkerKubeconfig()).wait(&result)
+	})
 	var advice string
 	for _, finding := range result.Findings {
 		if finding.Check == "backups" {

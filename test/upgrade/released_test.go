@@ -37,7 +37,7 @@ func buildRelease(t *testing.T) release {
 		stop("The released commit %s is not in this checkout's history. Use a full clone, or run `git fetch --unshallow`. git: %v: %s", releasedCommit, err, out)
 	}
 	require.NoError(t, os.MkdirAll(cache, 0o750))
-	partial, source := must(os.MkdirTemp(cache, "partial-"))(t), t.TempDir()
+	partial, source := must(os.MkdirTemp(cache, "partial-"))(t), t.TempDir() //nolint:usetesting // it is renamed into the cache
 	defer func() { _ = os.RemoveAll(partial) }()
 	run(t, "../..", "git", "archive", "--output", filepath.Join(source, "source.tar"), releasedCommit)
 	run(t, source, "tar", "-xf", "source.tar")

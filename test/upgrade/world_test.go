@@ -3,7 +3,6 @@ package upgrade
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -54,7 +53,7 @@ type world struct {
 func newWorld(t *testing.T, cluster estate.Estate) *world {
 	t.Helper()
 	built := buildRelease(t)
-	dir := must(os.MkdirTemp("", "vmferry-upgrade-"))(t)
+	dir := must(os.MkdirTemp("", "vmferry-upgrade-"))(t) //nolint:usetesting // -keep keeps it
 	t.Cleanup(func() {
 		if *keep {
 			t.Log("The lab's folder is", dir)
@@ -155,15 +154,20 @@ func (w *world) launch(t *testing.T, program string, args ...string) *command {
 	return c
 }
 
-// succeeds waits for the command, and reads what it printed into result unless that is nil.
+// wait returns when the command has ended, having read what it printed into result unless that is nil.
+func (c *command) wait(result any) error {
+	defer time.AfterFunc(patience, func() { _ = c.Process.Kill() }).Stop()
+	err := c.Wait()
+	if err == nil && result != nil {
+		err = json.Unmarshal(c.stdout.Bytes(), result)
+	}
+	if err != nil {
+		return fmt.Errorf("%v: %w\n%s%s", c.Args, err, &c.stderr, &c.stdout)
+	}
+	return nil
+}
+
 func (c *command) succeeds(t *testing.T, result any) {
 	t.Helper()
-	limited, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	defer context.AfterFunc(limited, func() { _ = c.Process.Kill() })()
-	err := c.Wait()
-	require.NoError(t, err, "%v\n%s%s", c.Args, &c.stderr, &c.stdout)
-	if result != nil {
-		require.NoError(t, json.Unmarshal(c.stdout.Bytes(), result), "%v\n%s", c.Args, &c.stdout)
-	}
+	require.NoError(t, c.wait(result))
 }
