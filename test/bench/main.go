@@ -33,7 +33,8 @@ type suite struct {
 }
 
 var suites = []suite{
-	{"./test/bench", "Downtime", []row{{Name: "downtime", Target: 1.10, beside: []string{"down-s", "ours-s", "polled", "polled-down-s"}}}},
+	{"./test/bench", "Downtime", []row{{Name: "downtime", Target: 1.03, beside: []string{"down-s", "ours-s", "polled", "polled-down-s"}}}},
+	{"./test/bench", "Rebinding", []row{{Name: "rebinding", Target: 1, beside: []string{"longest-s"}}}},
 	{"./test/bench", "OneImport", []row{
 		{Name: "history-events", Target: 150, beside: []string{"auto-events"}},
 		{Name: "idle-requests", Target: 0, beside: []string{"baseline-requests/min"}},

@@ -312,7 +312,7 @@ func TestALabWithoutVDDKAndAWorkerThatDiesInMidStream(t *testing.T) {
 		s.ok(s.importArgs("--detach")...)
 	}
 	status := plain.ok("import", plain.vm.Name, "--source", lab.Source, "-n", plain.tenant, "--cutover", "auto")
-	assert.Equal(t, "local", status.Target.StorageClass)
+	assert.Equal(t, "replicated", status.Target.StorageClass)
 	plain.assertImported()
 	assert.Contains(t, fmt.Sprint(unprivileged.await(api.PhaseAwaitingCutover).Warnings), "Global.CancelTask")
 
