@@ -79,9 +79,9 @@ func TestThePasswordIsNowhereButInItsSecret(t *testing.T) {
 	// An importer that quotes its login as it dies reaches us through Forklift's reasons.
 	failing.ok(failing.auto("--detach")...)
 	failing.awaitCopying()
-	pods := control.Pods.In(w.kube, failing.tenant)
+	pods := control.Pods.In(w.kube, lab.StagingNamespace)
 	pod := &corev1.Pod{Spec: control.PodSpec("importer")}
-	pod.Name = "importer-" + must(control.DataVolumes.In(w.kube, failing.tenant).List(t.Context(), ""))(t)[0].Name
+	pod.Name = "importer-" + must(control.DataVolumes.In(w.kube, lab.StagingNamespace).List(t.Context(), ""))(t)[0].Name
 	pod = must(pods.Create(t.Context(), pod))(t)
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "importer", RestartCount: 4, LastTerminationState: corev1.ContainerState{
 		Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Message: "nbdkit password=" + password + " failed"},

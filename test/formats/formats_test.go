@@ -48,6 +48,22 @@ func TestARecordOfFormat1Opens(t *testing.T) {
 	assert.Equal(t, key, got.Holder.Key())
 }
 
+func TestARecordOfFormat2Opens(t *testing.T) {
+	kube, object := clusterWith(t, "v2/record.yaml")
+	got, err := record.Store{Kube: kube, Namespace: namespace}.Get(t.Context(), record.Name(vcenterUUID, "vm-42"))
+	require.NoError(t, err)
+	assert.Equal(t, recordV2(), got)
+	assertNothingDropped(t, object.Data["record.json"], got)
+}
+
+func TestAQuotaLedgerOfFormat1Opens(t *testing.T) {
+	kube, object := clusterWith(t, "v2/quota.yaml")
+	got, err := record.Store{Kube: kube, Namespace: namespace}.QuotaLedger(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, []record.QuotaHold{quotaHoldV1()}, got.Holds)
+	assertNothingDropped(t, object.Data["quota.json"], got)
+}
+
 func TestAnAppRecordOfFormat1Opens(t *testing.T) {
 	kube, object := clusterWith(t, "v1/app.yaml")
 	store, want := record.Store{Kube: kube, Namespace: namespace}, appV1()
@@ -149,8 +165,12 @@ func TestRecord(t *testing.T) {
 	records := func(file string) record.Store {
 		return record.Store{Kube: clusterInto(t, filepath.Join(dir, file)), Namespace: namespace}
 	}
-	_, err := records("record.yaml").Swap(t.Context(), recordV1().Name(), func(*record.Record) (*record.Record, error) { return recordV1(), nil })
+	_, err := records("record.yaml").Swap(t.Context(), recordV1().Name(), func(*record.Record) (*record.Record, error) { return recordV2(), nil })
 	require.NoError(t, err)
+	require.NoError(t, records("quota.yaml").SwapQuotaLedger(t.Context(), func(ledger *record.QuotaLedger) error {
+		ledger.Put(quotaHoldV1())
+		return nil
+	}))
 	_, err = records("app.yaml").SwapApp(t.Context(), appRecord, func(app *record.App) error {
 		*app = *appV1()
 		return nil
