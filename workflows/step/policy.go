@@ -19,6 +19,8 @@ const (
 	Quick Policy = iota
 	// Converging is for a step that writes and waits, up to a deadline of its own.
 	Converging
+	// Streaming is Converging for a step that cannot be resumed, and so must outlast a break between its worker and Temporal.
+	Streaming
 	// Watching is for a step that only waits, and can be abandoned.
 	Watching
 	// Brief is for a step that the source's restore must not wait long for.
@@ -51,6 +53,8 @@ func (p Policy) options(t timing.Timing) workflow.ActivityOptions {
 	case Quick:
 		options.TaskQueue, options.StartToCloseTimeout, options.RetryPolicy.MaximumAttempts = api.TaskQueue, 2*t.Step, QuickAttempts
 	case Converging:
+	case Streaming:
+		options.HeartbeatTimeout = t.CopyHeartbeat
 	case Watching:
 		options.WaitForCancellation = false
 	case Brief:

@@ -8,7 +8,7 @@ import (
 	"github.com/vmferry/vmferry/workflows/step"
 )
 
-var stepCopy = step.New(CopyDisks, step.Converging, api.CodeStepFailed, "Stream the disks from ESXi to the staged volumes", "the disk transfer")
+var stepCopy = step.New(CopyDisks, step.Streaming, api.CodeStepFailed, "Stream the disks from ESXi to the staged volumes", "the disk transfer")
 
 // NewDriver implements engine.WorkflowSide.
 func (Engine) NewDriver(job engine.Job) engine.Driver { return driver{job} }

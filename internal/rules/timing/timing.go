@@ -10,29 +10,30 @@ import (
 // Timing is a worker's deadlines. docs/worker.md explains each.
 type Timing struct {
 	Provider, Validation, Shutdown, Settle, Queue, Stall, Conversion time.Duration
-	Handoff, Verify, Cleanup, Step, Retry, Heartbeat                 time.Duration
+	Handoff, Verify, Cleanup, Step, Retry, Heartbeat, CopyHeartbeat  time.Duration
 	IdlePlan, Progress, Abandon                                      time.Duration
 }
 
 // Default suits real clusters.
 func Default() Timing {
 	return Timing{
-		Provider:   10 * time.Minute,
-		Validation: 10 * time.Minute,
-		Shutdown:   10 * time.Minute,
-		Settle:     20 * time.Minute,
-		Queue:      time.Hour,
-		Stall:      20 * time.Minute,
-		Conversion: 20 * time.Minute,
-		Handoff:    10 * time.Minute,
-		Verify:     10 * time.Minute,
-		Cleanup:    2 * time.Minute,
-		Step:       time.Minute,
-		Retry:      time.Second,
-		Heartbeat:  20 * time.Second,
-		IdlePlan:   15 * time.Minute,
-		Progress:   15 * time.Second,
-		Abandon:    24 * time.Hour,
+		Provider:      10 * time.Minute,
+		Validation:    10 * time.Minute,
+		Shutdown:      10 * time.Minute,
+		Settle:        20 * time.Minute,
+		Queue:         time.Hour,
+		Stall:         20 * time.Minute,
+		Conversion:    20 * time.Minute,
+		Handoff:       10 * time.Minute,
+		Verify:        10 * time.Minute,
+		Cleanup:       2 * time.Minute,
+		Step:          time.Minute,
+		Retry:         time.Second,
+		Heartbeat:     20 * time.Second,
+		CopyHeartbeat: 5 * time.Minute,
+		IdlePlan:      15 * time.Minute,
+		Progress:      15 * time.Second,
+		Abandon:       24 * time.Hour,
 	}
 }
 
@@ -46,7 +47,8 @@ func (t *Timing) fields() []field {
 		{"provider", &t.Provider}, {"validation", &t.Validation}, {"shutdown", &t.Shutdown}, {"settle", &t.Settle},
 		{"queue", &t.Queue}, {"stall", &t.Stall}, {"conversion", &t.Conversion}, {"handoff", &t.Handoff},
 		{"verify", &t.Verify}, {"cleanup", &t.Cleanup}, {"step", &t.Step}, {"retry", &t.Retry},
-		{"heartbeat", &t.Heartbeat}, {"idle-plan", &t.IdlePlan}, {"progress", &t.Progress}, {"abandon", &t.Abandon},
+		{"heartbeat", &t.Heartbeat}, {"copy-heartbeat", &t.CopyHeartbeat},
+		{"idle-plan", &t.IdlePlan}, {"progress", &t.Progress}, {"abandon", &t.Abandon},
 	}
 }
 
