@@ -119,7 +119,7 @@ func TestRecoverFollowsAnAppThatHasCommitted(t *testing.T) {
 	web.until(func(s api.ImportStatus) bool { return s.WaitingFor == db.vm.Name+" to be verified" })
 	require.NoError(t, f.temporal.TerminateWorkflow(t.Context(), web.id, "", "test"))
 	// As if it had died between the app's commit and its own note of that.
-	web.editRecord(`"active": "target"`, `"active": "source"`, `"committedAt"`, `"unknown"`)
+	web.editRecord(`"active": "target"`, `"active": "source"`, `"committedAt"`, `"unknown"`, `"stage": "committed"`, `"stage": "copied"`)
 	web.ok("recover", web.id, "--detach")
 	db.ok("accept", db.id)
 	web.await(api.PhaseSucceeded)

@@ -16,9 +16,12 @@ import (
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
 	enumspb "go.temporal.io/api/enums/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/lab"
+	"github.com/vmferry/vmferry/internal/lab/control"
 	"github.com/vmferry/vmferry/internal/lab/estate"
 	"github.com/vmferry/vmferry/k8sclient"
 	"github.com/vmferry/vmferry/starter"
@@ -99,13 +102,15 @@ func TestAnEditOfThePlanEndsTheImportSafely(t *testing.T) {
 func TestWhatAnArchiveMissesIsRemovedAndNothingElse(t *testing.T) {
 	s := newSubject(t, estate.VM{})
 	s.start()
-	for name, plan := range map[string]string{s.owned(plans)[0].Name + "-missed": string(s.owned(plans)[0].UID), "theirs": "another"} {
-		for _, kind := range []string{"Secret", "ConfigMap"} {
-			s.apply(fmt.Sprintf("{apiVersion: v1, kind: %s, metadata: {name: %s, labels: {plan: %q}}}", kind, name, plan))
-		}
+	theirs := "not-of-" + s.tenant
+	for name, plan := range map[string]string{s.owned(plans)[0].Name + "-missed": string(s.owned(plans)[0].UID), theirs: strangersPlan} {
+		meta := metav1.ObjectMeta{Name: name, Labels: map[string]string{"plan": plan}}
+		must(k8sclient.Secrets.In(s.kube, lab.StagingNamespace).Create(t.Context(), &corev1.Secret{ObjectMeta: meta}))(t)
+		must(control.ConfigMaps.In(s.kube, lab.StagingNamespace).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: meta}))(t)
 	}
 	s.ok("cancel", s.id)
-	s.assertOnly("ConfigMap/theirs", "Secret/theirs")
+	s.assertOnly()
+	assert.Subset(t, s.everything(t), []string{"ConfigMap/" + lab.StagingNamespace + "/" + theirs, "Secret/" + lab.StagingNamespace + "/" + theirs})
 }
 
 func TestTheDisksThatOutliveAFailedOneDoNotKeepTheSourceOff(t *testing.T) {

@@ -16,6 +16,9 @@ import (
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
+// strangersPlan labels what a test puts in the staging namespace as made for a Plan that is not vmferry's.
+const strangersPlan = "another"
+
 func (s *subject) ownerLabel() string { return "vmferry.io/import=" + s.record().Key }
 
 // stagedPrefix starts the names of the import's claims in the staging namespace.
@@ -52,7 +55,7 @@ func (s *subject) staged() (found []string) {
 	for _, k := range tenantKinds {
 		for _, object := range must(k.In(s.kube, lab.StagingNamespace).List(s.t.Context(), ""))(s.t) {
 			plan := object.Labels["plan"]
-			orphan := plan != "" && !slices.ContainsFunc(living, func(p *k8sclient.Meta) bool { return string(p.UID) == plan })
+			orphan := plan != "" && plan != strangersPlan && !slices.ContainsFunc(living, func(p *k8sclient.Meta) bool { return string(p.UID) == plan })
 			if orphan || strings.HasPrefix(object.Name, prefix) {
 				found = append(found, k.Name+"/"+object.Name)
 			}
