@@ -2,6 +2,7 @@ package main
 
 import (
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -11,7 +12,6 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/lab"
 	"github.com/vmferry/vmferry/internal/lab/control"
-	"github.com/vmferry/vmferry/internal/lab/cozystack"
 	"github.com/vmferry/vmferry/internal/lab/estate"
 	"github.com/vmferry/vmferry/k8sclient"
 )
@@ -30,10 +30,10 @@ func BenchmarkRebinding(b *testing.B) {
 			full[volume.Name], spans[volume.Labels[k8sclient.OwnerLabel]] = true, &span{from: time.Now()}
 		}
 	})
-	control.Watch(w.Cluster, cozystack.Instances).OnChange(func(instance *cozystack.App) {
+	control.Watch(w.Cluster, releases).OnChange(func(r *release) {
 		mu.Lock()
 		defer mu.Unlock()
-		if s := spans[instance.Labels[k8sclient.OwnerLabel]]; s != nil && s.to.IsZero() {
+		if s := spans[r.Labels["apps.cozystack.io-"+k8sclient.OwnerLabel]]; s != nil && s.to.IsZero() && strings.HasPrefix(r.Name, "vm-instance-") {
 			s.to = time.Now()
 		}
 	})

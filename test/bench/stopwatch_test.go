@@ -16,7 +16,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vmferry/vmferry/internal/lab/control"
-	"github.com/vmferry/vmferry/internal/lab/cozystack"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
@@ -44,6 +43,14 @@ type migration struct {
 		VMs        []struct{ Name string }
 	}
 }
+
+// release is the HelmRelease behind a VMDisk or a VMInstance. The apps API shows it only later.
+type release struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Status            struct{ Conditions []metav1.Condition }
+}
+
+var releases = k8sclient.Kind[release]{APIVersion: "helm.toolkit.fluxcd.io/v2", Name: "HelmRelease", Resource: "helmreleases"}
 
 // stopwatch times cutovers from outside the worker, by watching the cluster.
 type stopwatch struct {
@@ -80,11 +87,14 @@ func (w *world) stopwatch() *stopwatch {
 			s.see(vm, bindingPart, disk, true, claim.Status.Phase == corev1.ClaimBound)
 		}
 	})
-	control.Watch(w.Cluster, cozystack.Disks).OnChange(func(disk *cozystack.App) {
-		vm, _, _ := strings.Cut(disk.Name, "-disk-")
-		s.see(vm, diskPart, disk.Name, true, meta.IsStatusConditionTrue(disk.Status.Conditions, "Ready"))
+	control.Watch(w.Cluster, releases).OnChange(func(r *release) {
+		if disk, ok := strings.CutPrefix(r.Name, "vm-disk-"); ok {
+			vm, _, _ := strings.Cut(disk, "-disk-")
+			s.see(vm, diskPart, disk, true, meta.IsStatusConditionTrue(r.Status.Conditions, "Ready"))
+		} else {
+			s.see(strings.TrimPrefix(r.Name, "vm-instance-"), instancePart, "", true, false)
+		}
 	})
-	control.Watch(w.Cluster, cozystack.Instances).OnChange(func(instance *cozystack.App) { s.see(instance.Name, instancePart, "", true, false) })
 	control.Watch(w.Cluster, control.VMs).OnChange(func(rendered *control.VM) {
 		if vm, ours := strings.CutPrefix(rendered.Name, "vm-instance-"); ours {
 			s.see(vm, instancePart, "", false, true)
