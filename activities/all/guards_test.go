@@ -85,3 +85,14 @@ func TestAnUnknownEngineIsAnError(t *testing.T) {
 		assert.Equal(t, api.CodeInvalidInput, refusal(s, step, s.ref), step.Name)
 	}
 }
+
+func TestARecordThatIsOlderThanItsTargetStartsNoSecondCopy(t *testing.T) {
+	s := newSite(t)
+	s.shutDown()
+	s.Apply("helmreleases/tenant-a/vm-instance-db", `{metadata: {labels: {apps.cozystack.io-vmferry.io/import: "0123456789"}}, spec: {values: {runStrategy: Always}}}`)
+	recovery := activities.ReopenInput{Ref: activities.Ref{Record: s.ref.Record, Run: "recover"}}
+	assert.Equal(t, api.CodeRecordLost, refusal(s, activities.Reopen, recovery))
+	assert.Equal(t, api.CodeRecordLost, refusal(s, activities.RestoreSource, s.ref))
+	assert.False(t, s.sourceOn())
+	assert.Equal(t, "Always", s.Field("helmreleases/tenant-a/vm-instance-db", "spec", "values", "runStrategy"))
+}

@@ -23,7 +23,7 @@ const (
 var ErrGoingBack = api.Errorf(api.CodeCanceled, "The import is going back to the source.")
 
 // ErrNotCopied refuses the commit of an import whose record has not seen its disks copied, as one restored from a backup has not.
-var ErrNotCopied = api.Errorf(api.CodeDisksMissing, "The record does not say that the disks were copied, so they cannot be trusted. Import again.")
+var ErrNotCopied = api.Errorf(api.CodeDisksMissing, "The record does not say that the disks were copied, so they cannot be trusted. Delete any VMInstance and VMDisks that the import has made, and import again.")
 
 // Import is a Run that works on one VM's import.
 type Import struct {

@@ -80,6 +80,12 @@ func takeOver(ctx context.Context, imp *execution.Import, in activities.ReopenIn
 	if err := retire.Await(ctx, imp); err != nil {
 		return err
 	}
+	if imp.Record.Stage == record.Copying {
+		// A Cozystack that does not answer must not keep a source off. The power-on looks again.
+		if ours, _, _ := imp.Target().Started(ctx); ours {
+			return errRecordOutdated(imp)
+		}
+	}
 	appCommitted, err := mayRollBack(ctx, imp, in.Rollback)
 	if err != nil {
 		return err
@@ -122,4 +128,12 @@ func takeOver(ctx context.Context, imp *execution.Import, in activities.ReopenIn
 		imp.Record = next
 	}
 	return err
+}
+
+// errRecordOutdated tells of a VMInstance that the import has made, although its record says that the disks are still being copied.
+func errRecordOutdated(imp *execution.Import) error {
+	target := imp.Record.Target
+	return api.Errorf(api.CodeRecordLost,
+		"Record %s/%s is older than the import's VMInstance %s/%s, as one from a backup would be, so it cannot say which copy should run. "+
+			"Restore a newer record; or see by hand that only one copy runs, and delete the record.", imp.Namespace, imp.Record.Name(), target.Namespace, target.Name)
 }

@@ -87,6 +87,10 @@ func powerOn(ctx context.Context, imp *execution.Import) error {
 // It asks Cozystack only if something runs: a broken Cozystack must not keep the source off.
 func strayTarget(ctx context.Context, imp *execution.Import) (pending string, err error) {
 	if imp.Record.Stage == record.Copying {
+		// There is no target yet, unless the record is out of date. Then it must not be halted, or it would pass for one that never ran.
+		if ours, started, _ := imp.Target().Started(ctx); ours && started {
+			return "", errRecordOutdated(imp)
+		}
 		return "", nil
 	}
 	if pending, err = imp.Target().Unhalted(ctx); err != nil {
