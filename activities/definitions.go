@@ -43,6 +43,7 @@ var (
 	Commit           = Definition[Ref, None]{"Commit"}
 	StartTarget      = Definition[Ref, bool]{"StartTarget"}
 	VerifyTarget     = Definition[VerifyInput, Verified]{"VerifyTarget"}
+	FenceSource      = Definition[Ref, Fenced]{"FenceSource"}
 	Close            = Definition[CloseInput, None]{"Close"}
 )
 

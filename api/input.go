@@ -71,7 +71,9 @@ type ImportInput struct {
 	Checks   []Check           `json:"checks,omitempty"`
 	// OnVerifyFailure is OnVerifyFailureHold (the default) or OnVerifyFailureRollback.
 	OnVerifyFailure string `json:"onVerifyFailure,omitempty"`
-	Hooks           Hooks  `json:"hooks,omitzero"`
+	// Fence is FenceDisconnect (the default) or FenceNone.
+	Fence string `json:"fence,omitempty"`
+	Hooks Hooks  `json:"hooks,omitzero"`
 	// Notify names the webhooks to tell of the import's events.
 	Notify []string `json:"notify,omitempty"`
 }
@@ -103,6 +105,7 @@ func (in ImportInput) problems() []error {
 		oneOf("engine", in.Engine, EngineForklift, EngineDirect),
 		oneOf("diskBus", in.DiskBus, "sata", "virtio", "scsi"),
 		oneOf("onVerifyFailure", in.OnVerifyFailure, OnVerifyFailureHold, OnVerifyFailureRollback),
+		oneOf("fence", in.Fence, FenceDisconnect, FenceNone),
 		in.ForceStopAfter.validate("forceStopAfter"),
 	)
 	if oneOf("cutover", in.Cutover, CutoverApproval, CutoverAuto) != nil {

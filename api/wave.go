@@ -128,6 +128,7 @@ type WaveOptions struct {
 	// Checks that are empty and not nil take back those of the level above.
 	Checks          []Check `json:"checks,omitzero"`
 	OnVerifyFailure string  `json:"onVerifyFailure,omitempty"`
+	Fence           string  `json:"fence,omitempty"`
 	// Hooks and Notify take the place of those of the level above, as Checks do.
 	Hooks  *Hooks   `json:"hooks,omitempty"`
 	Notify []string `json:"notify,omitzero"`

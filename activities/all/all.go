@@ -5,6 +5,7 @@ import (
 	"github.com/vmferry/vmferry/activities/apps"
 	"github.com/vmferry/vmferry/activities/cutover"
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/fence"
 	"github.com/vmferry/vmferry/activities/goback"
 	"github.com/vmferry/vmferry/activities/hooks"
 	"github.com/vmferry/vmferry/activities/preflight"
@@ -23,6 +24,7 @@ func Activities(worker *execution.Worker, engines engine.Set) []*execution.Regis
 	slots.Register(r)
 	transfer.Register(r, engines)
 	cutover.Register(r, engines)
+	fence.Register(r)
 	goback.Register(r)
 	apps.Register(r)
 	hooks.Register(r)

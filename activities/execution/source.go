@@ -81,8 +81,8 @@ func (i *Import) ConfirmSource(ctx context.Context) error {
 		return api.Errorf(api.CodeSourceChanged, "The source cannot be gone back to: it is disconnected, has become a template or another VM, or has lost a disk. Repair it in vCenter first.")
 	}
 	vcenter, err := i.VCenter(ctx)
-	if err == nil && i.Record.Retirement != nil {
-		err = vcenter.CheckRetirePrivileges(ctx, vm.ID, false)
+	if err == nil {
+		err = vcenter.CheckCanLift(ctx, vm.ID, i.Record.Fenced())
 	}
 	if err != nil || !i.Record.WasRunning {
 		return err

@@ -7,7 +7,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/execution"
-	"github.com/vmferry/vmferry/activities/retire"
+	"github.com/vmferry/vmferry/activities/fence"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/machine"
@@ -29,7 +29,7 @@ func restoreSource(ctx context.Context, imp *execution.Import, _ activities.Ref)
 			return result, err
 		}
 	}
-	if err := retire.LiftQuarantine(ctx, imp); err != nil {
+	if err := fence.Lift(ctx, imp); err != nil {
 		return result, err
 	}
 	if imp.Record.WasRunning {

@@ -6,7 +6,7 @@ import (
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/apps"
 	"github.com/vmferry/vmferry/activities/execution"
-	"github.com/vmferry/vmferry/activities/retire"
+	"github.com/vmferry/vmferry/activities/fence"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/record"
 )
@@ -58,8 +58,8 @@ func haltTarget(ctx context.Context, imp *execution.Import, _ activities.Ref) er
 	if imp.Record.Active == api.SideSource {
 		return nil
 	}
-	// While the target still serves, a quarantine that will not lift costs this VM no downtime.
-	if err := retire.LiftQuarantine(ctx, imp); err != nil {
+	// While the target still serves, a fence that will not lift costs this VM no downtime.
+	if err := fence.Lift(ctx, imp); err != nil {
 		return err
 	}
 	if err := imp.Wait(ctx, imp.HandoffDeadline(api.CodeTargetNotHalted), func() (string, error) { return imp.Target().Halt(ctx) }); err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/fence"
 	"github.com/vmferry/vmferry/activities/hooks"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/engine"
@@ -51,6 +52,10 @@ func (c Checker) Check(ctx context.Context, imp *execution.Import, when Moment) 
 	if err != nil {
 		return nil, err
 	}
+	fenceWarnings, err := fence.Check(ctx, imp, when == AtStart)
+	if err != nil {
+		return nil, err
+	}
 	catalog, err := imp.Cluster().Catalog(ctx, in)
 	if err != nil {
 		return nil, err
@@ -66,7 +71,7 @@ func (c Checker) Check(ctx context.Context, imp *execution.Import, when Moment) 
 	note := func(rec *record.Record) {
 		rec.Transfer.Engine, rec.Transfer.Reason, rec.Transfer.Staging = transfer.Engine, transfer.Reason, staging
 		rec.VM, rec.WasRunning, rec.Target, rec.Hardware = vm, running, target, design.Spec
-		rec.NotCarriedOver, rec.Warnings = design.NotCarriedOver, slices.Concat(findings.Warnings, design.Warnings, warnings, fluxWarnings)
+		rec.NotCarriedOver, rec.Warnings = design.NotCarriedOver, slices.Concat(findings.Warnings, design.Warnings, warnings, fluxWarnings, fenceWarnings)
 	}
 	if err != nil {
 		return note, err

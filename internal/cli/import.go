@@ -69,6 +69,7 @@ import to its end; Ctrl-C only stops following.`,
 	flags.StringArrayVar(&networks, "network", nil, "map a source network to one of the namespace, as `FROM=TO`; repeatable")
 	flags.StringArrayVar(&checks, "check", nil, "verify the started guest: agent, tcp:PORT or http:PORT/PATH; repeatable")
 	flags.StringVar(&in.OnVerifyFailure, "on-verify-failure", "", "hold (the default) or rollback")
+	flags.StringVar(&in.Fence, "fence", "", "keep the source off the network once the target has started: disconnect (the default) or none")
 	flags.StringVar(&in.Engine, "engine", "", "what copies the disks: forklift or direct (default: forklift if the source has a VDDK image)")
 	flags.StringArrayVar(&hooks, "hook", nil, "run a hook at beforeShutdown, afterStart or afterRollback, as `POINT=NAME`; repeatable")
 	flags.StringArrayVar(&in.Notify, "notify", nil, "tell this `webhook` of the import's events; repeatable")
@@ -79,6 +80,7 @@ import to its end; Ctrl-C only stops following.`,
 	choices(cmd, "cutover", api.CutoverApproval, api.CutoverAuto)
 	choices(cmd, "disk-bus", "sata", "virtio", "scsi")
 	choices(cmd, "on-verify-failure", api.OnVerifyFailureHold, api.OnVerifyFailureRollback)
+	choices(cmd, "fence", api.FenceDisconnect, api.FenceNone)
 	choices(cmd, "engine", api.EngineForklift, api.EngineDirect)
 	return cmd
 }

@@ -59,6 +59,7 @@ type Record struct {
 	// GoingBack bars every forward step, including one from an attempt that timed out and still runs.
 	GoingBack    bool         `json:"goingBack,omitempty"`
 	Verification Verification `json:"verification,omitzero"`
+	Fence        Fence        `json:"fence,omitzero"`
 
 	// Retiring is the lock of a Retire workflow. It excludes a Holder, and unlike one leaves the VM counted as imported.
 	Retiring   *Holder     `json:"retiring,omitempty"`

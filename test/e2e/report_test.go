@@ -108,7 +108,7 @@ func TestAWavesReportOutlivesItsHistoriesAndALaterImport(t *testing.T) {
 	assert.Equal(t, []string{
 		"started", "shutdown requested", "source off", "disks copied", "committed", "target started", "target running",
 	}, moved.events()[:7])
-	assert.Equal(t, []string{"check tcp:5432 passed", "target verified", "ended Succeeded"}, moved.events()[len(moved.Timeline)-3:])
+	assert.Equal(t, []string{"check tcp:5432 passed", "target verified", "source fenced", "ended Succeeded"}, moved.events()[len(moved.Timeline)-4:])
 	assert.WithinRange(t, sourceStopped(db), moved.Outages[0].From, moved.Outages[0].To, "vCenter's own log")
 	assert.WithinRange(t, seen.when(targetStarted)(db), moved.Outages[0].From, moved.Outages[0].To, "the cluster's own view")
 	assert.Contains(t, moved.LeftBehind[0], "not retired")

@@ -63,8 +63,8 @@ func (s *subject) destroyArgs(flags ...string) []string {
 	return append([]string{"retire", s.id, "--destroy", "--confirm-name", s.vm.Name, "--hold", "0s"}, flags...)
 }
 
-func TestARollbackUndoesAQuarantine(t *testing.T) {
-	s := newSubject(t, estate.VM{Networks: []string{"VM Network", "VM Network"}})
+func TestARollbackUndoesAFenceAndAQuarantine(t *testing.T) {
+	s := newSubject(t, estate.VM{Autostart: true, Networks: []string{"VM Network", "VM Network"}})
 	spare := s.adapters()[1]
 	spare.GetVirtualDevice().Connectable = &types.VirtualDeviceConnectInfo{}
 	s.reconfigure(types.VirtualMachineConfigSpec{
@@ -76,7 +76,10 @@ func TestARollbackUndoesAQuarantine(t *testing.T) {
 	s.start()
 	s.fails(api.CodeImportInProgress, "retire", s.id)
 	s.signal(api.SignalCutover, nil)
-	s.await(api.PhaseSucceeded)
+	assert.Contains(t, s.await(api.PhaseSucceeded).Message, "It is fenced")
+	assert.NotContains(t, fmt.Sprint(s.looks().connects), "true")
+	assert.Contains(t, s.looks().notes, "vmferry rollback "+s.id)
+	assert.NotContains(t, must(s.VCenter.Autostart(t.Context(), s.vm.ID))(t), s.vm.ID)
 
 	s.ok("retire", s.id, "--by", "ana")
 	again := s.command(t, "", "temporal", "workflow", "execute", "--type", "Retire", "--task-queue", "vmferry", "--input", fmt.Sprintf(`{"source":"lab","vm":%q}`, s.looks().name))
@@ -90,6 +93,7 @@ func TestARollbackUndoesAQuarantine(t *testing.T) {
 	s.ok("rollback", s.vm.Name, "--source", s.source, "--yes")
 	s.assertRolledBack()
 	assert.Equal(t, before, s.looks())
+	assert.Contains(t, must(s.VCenter.Autostart(t.Context(), s.vm.ID))(t), s.vm.ID)
 	assertBefore(t, "the quarantine is lifted first", []*subject{s}, lastEvent("VmReconfiguredEvent"), []*subject{s}, sourceStarted)
 	s.fails(api.CodeRefused, s.destroyArgs()...)
 }
@@ -132,7 +136,7 @@ func TestADestroyedSourceStaysImportedAndItsAppCannotGoBack(t *testing.T) {
 	assert.True(t, db.targetRuns() && web.targetRuns())
 	web.assertQuarantined(before)
 	again := f.exits(0, "wave", "start", f.path())
-	assert.True(t, entryOf(again, db).AlreadyImported && entryOf(again, web).AlreadyImported)
+	assert.True(t, entryOf(again, db).AlreadyImported && entryOf(again, web).AlreadyImported, "%+v", again)
 }
 
 func TestASourceThatHoldsTheOnlyCopyOfSomethingIsNotDestroyed(t *testing.T) {

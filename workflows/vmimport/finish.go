@@ -24,6 +24,7 @@ type finisher struct {
 	app        *app
 	afterStart afterStartHooks
 	back       *wayBack
+	fence      *fence
 	// noStart and autoRollback are from the input.
 	noStart, autoRollback bool
 }
@@ -32,6 +33,7 @@ type finisher struct {
 func newFinisher(back *wayBack, in api.ImportInput) *finisher {
 	return &finisher{
 		tracker: back.tracker, control: back.control, record: back.record, app: back.app, afterStart: afterStartHooks{hooks: back.hooks}, back: back,
+		fence:   newFence(back.tracker, back.record.Ref, in),
 		noStart: in.NoStart, autoRollback: in.OnVerifyFailure == api.OnVerifyFailureRollback,
 	}
 }
@@ -41,12 +43,14 @@ func (f *finisher) finish(ctx workflow.Context) {
 	f.tracker.Enter(ctx, api.PhaseStarting)
 	keep, failure := f.awaitVerdict(ctx)
 	if !keep {
+		f.fence.abandon()
 		f.back.rollBack(ctx, failure)
 		return
 	}
 	f.control.Stage, f.tracker.Error = stage.Closing, nil
 	f.tracker.Enter(ctx, api.PhaseVerifying)
 	situation := f.describeSuccess(failure == nil)
+	situation += f.fence.finish(ctx)
 	status.Insist(ctx, f.tracker, transfer.Delete, f.record.Ref, situation)
 	f.record.Close(ctx, api.PhaseSucceeded, nil, situation)
 }
@@ -68,6 +72,7 @@ func (f *finisher) awaitVerdict(ctx workflow.Context) (keep bool, failure *api.E
 			f.autoRollback = false
 			f.tracker.Notice(ctx, "The rollback was refused, and the target was left as it is. %s", refusal.Error())
 		case failure == nil || f.control.Accept != nil:
+			f.fence.begin(ctx, fenceWhenKept)
 			settled := f.awaitApp(ctx)
 			if settled {
 				return true, failure
@@ -96,6 +101,9 @@ func (f *finisher) hold(ctx workflow.Context, failure *api.Error) *api.Error {
 		situation = "The source is off, and the target may not have been started. vmferry keeps trying; or go back to the source with rollback."
 	}
 	f.tracker.NeedAttention(ctx, failure, situation)
+	if f.control.Started {
+		f.fence.begin(ctx, fenceWhenHeld)
+	}
 	// A hold may last days, and an engine's copy of the vCenter password should not.
 	// The clean-up at the end repeats this and reports its failure.
 	cleaning, stop := workflow.WithCancel(ctx)

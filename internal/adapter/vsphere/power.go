@@ -106,18 +106,22 @@ func (v *VCenter) CheckPowerPrivileges(ctx context.Context, id string) error {
 }
 
 // lacking returns those of the privileges that the user does not have on a VM.
-func (v *VCenter) lacking(ctx context.Context, id string, privileges ...string) (lacking []string, err error) {
+func (v *VCenter) lacking(ctx context.Context, id string, privileges ...string) ([]string, error) {
+	return v.lackingOn(ctx, vmRef(id), privileges...)
+}
+
+func (v *VCenter) lackingOn(ctx context.Context, entity types.ManagedObjectReference, privileges ...string) (lacking []string, err error) {
 	var granted []bool
 	err = v.call(ctx, func(client *vim25.Client) error {
 		current, err := currentSession(ctx, client)
 		if err != nil {
 			return err
 		}
-		granted, err = object.NewAuthorizationManager(client).HasPrivilegeOnEntity(ctx, vmRef(id), current, privileges)
+		granted, err = object.NewAuthorizationManager(client).HasPrivilegeOnEntity(ctx, entity, current, privileges)
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("check privileges on %s: %w", id, err)
+		return nil, fmt.Errorf("check privileges on %s: %w", entity.Value, err)
 	}
 	for i, privilege := range privileges {
 		if i >= len(granted) || !granted[i] {

@@ -117,7 +117,11 @@ func (v *VCenter) call(ctx context.Context, do func(*vim25.Client) error) error 
 	}
 	var denied *types.NoPermission
 	if _, ok := fault.As(err, &denied); ok {
-		return api.Errorf(api.CodePermissionDenied, "vCenter denies user %s the privilege %s. Grant it on the VM.", v.login.User, denied.PrivilegeId)
+		where := "the VM"
+		if denied.Object != nil {
+			where = denied.Object.Type + " " + denied.Object.Value
+		}
+		return api.Errorf(api.CodePermissionDenied, "vCenter denies user %s the privilege %s. Grant it on %s.", v.login.User, denied.PrivilegeId, where)
 	}
 	if transport, ok := errors.AsType[*url.Error](err); ok && ctx.Err() == nil {
 		return v.explainConnect(transport)

@@ -42,6 +42,8 @@ type Import struct {
 
 	Checks    []Check        `json:"checks,omitempty"`
 	Checksums []api.Checksum `json:"checksums,omitempty"`
+	// Fence is set or failed. It is empty where none was tried, or a rollback has lifted it.
+	Fence string `json:"fence,omitempty"`
 	// Retirement is quarantined, destroyed or unfinished.
 	Retirement     string         `json:"retirement,omitempty"`
 	LeftBehind     []string       `json:"leftBehind,omitempty"`
@@ -82,7 +84,7 @@ func newImport(rec *record.Record, kept record.Import, latest bool) Import {
 		i.Checks = append(i.Checks, check)
 	}
 	if latest {
-		i.Retirement = retirement(rec.Retirement)
+		i.Fence, i.Retirement = fence(rec.Fence), retirement(rec.Retirement)
 	}
 	i.LeftBehind = i.leftBehind(rec)
 	return i
@@ -115,6 +117,16 @@ func (i Import) StillDown() bool {
 	return slices.ContainsFunc(i.Outages, func(o record.Outage) bool { return o.To.IsZero() })
 }
 
+func fence(f record.Fence) string {
+	switch {
+	case !f.SetAt.IsZero():
+		return "set"
+	case f.Failure != "" || f.Exists():
+		return "failed"
+	}
+	return ""
+}
+
 func retirement(r *record.Retirement) string {
 	switch {
 	case r == nil:
@@ -142,6 +154,10 @@ func (i Import) leftBehind(rec *record.Record) []string {
 		return []string{"The source VM, in quarantine as " + machine.Unescape(rec.Retirement.Name) + "."}
 	case i.Retirement == "unfinished":
 		return []string{"The source VM, whose retirement has not finished. Run `vmferry retire " + id + "` again."}
+	case i.Fence == "set":
+		return []string{"The source VM, off and fenced, but not retired: if it is started, it joins no network."}
+	case i.Fence == "failed":
+		return []string{strings.TrimSpace("The source VM, NOT fenced: if it is started, it may join the network. Fence it with `vmferry retire " + id + "`. " + rec.Fence.Failure)}
 	}
 	return []string{"The source VM, off and not retired: anyone in vCenter can start it."}
 }

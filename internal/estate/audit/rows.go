@@ -15,7 +15,7 @@ func (r Report) Rows() [][]string {
 	rows := [][]string{{
 		"id", "wave", "app", "source", "vm", "vmId", "path", "namespace", "target", "engine", "mode", "bytes", "outcome", "errorCode", "error",
 		"approvedBy", "ticket", "approvedAt", "startedAt", "endedAt", "expectedDowntimeSeconds", "downtimeSeconds", "stillDown", "checks",
-		"superseded", "retirement", "leftBehind", "notCarriedOver", "timeline",
+		"superseded", "retirement", "leftBehind", "notCarriedOver", "timeline", "fence",
 	}}
 	for _, i := range r.Imports {
 		approval, failure := cmp.Or(i.Approval, &api.Approval{}), cmp.Or(i.Error, &api.Error{})
@@ -30,7 +30,7 @@ func (r Report) Rows() [][]string {
 			i.ID, i.Wave, i.App, i.Source.VCenter, i.Source.Name, i.Source.ID, i.Source.Path, i.Target.Namespace, i.Target.Name, i.Engine, i.Mode, fmt.Sprint(i.Bytes),
 			string(i.Phase), string(failure.Code), failure.Message, approval.By, approval.Ticket, stamp(approval.GivenAt), stamp(i.StartedAt), stamp(i.EndedAt),
 			seconds(i.ExpectedDowntime), seconds(i.Downtime), fmt.Sprint(i.StillDown()), strings.Join(checks, " | "),
-			fmt.Sprint(i.Superseded), i.Retirement, strings.Join(i.LeftBehind, " | "), strings.Join(i.NotCarriedOver, " | "), strings.Join(events, " | "),
+			fmt.Sprint(i.Superseded), i.Retirement, strings.Join(i.LeftBehind, " | "), strings.Join(i.NotCarriedOver, " | "), strings.Join(events, " | "), i.Fence,
 		})
 	}
 	return rows

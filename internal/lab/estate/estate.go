@@ -88,7 +88,9 @@ type VM struct {
 	Fault    string   `yaml:"fault,omitempty"`
 	// LeaseTimeout is how long an export lease lives without a progress call. Zero is five minutes.
 	LeaseTimeout Duration `yaml:"leaseTimeout,omitempty"`
-	// Denied lists privileges that the account lacks on the VM.
+	// Autostart puts the VM at the end of the order in which its host starts VMs at boot.
+	Autostart bool `yaml:"autostart,omitempty"`
+	// Denied lists privileges that the account lacks on the VM. Those named Network.* and Host.* are lacked on its networks and its host.
 	Denied []string `yaml:"denied,omitempty"`
 }
 

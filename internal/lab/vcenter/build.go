@@ -54,6 +54,9 @@ func (v *VCenter) Add(ctx context.Context, described estate.VM) (*VM, error) {
 	if err == nil {
 		err = v.finish(ctx, vm)
 	}
+	if err == nil && vm.Autostart {
+		err = v.startAtBoot(ctx, vm.ID)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("create VM %q: %w", described.Name, err)
 	}
@@ -87,6 +90,7 @@ func (v *VCenter) create(ctx context.Context, vm *VM) error {
 		return err
 	}
 	vm.ID = made.(types.ManagedObjectReference).Value
+	v.denyAround(vm, site)
 	for i, disk := range vm.Disks {
 		vm.Paths = append(vm.Paths, v.pathOf(vm.Files[i]))
 		if err := fill(vm.Paths[i], disk, fmt.Sprint(vm.Folder, "/", vm.Name, "/", i)); err != nil {

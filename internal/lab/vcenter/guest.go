@@ -36,6 +36,8 @@ func (v *VCenter) intercept(ctx *simulator.Context, method *simulator.Method) (m
 		return v.export(method, vm)
 	case method.Name == "PowerOnVM_Task":
 		return nil, v.powerOn(ctx, vm, method.This)
+	case method.Name == "ReconfigVM_Task":
+		return v.reconfigure(ctx, method)
 	case method.Name == "Rename_Task":
 		return rename(method), nil
 	case method.Name == "ShutdownGuest":

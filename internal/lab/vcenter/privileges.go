@@ -9,19 +9,19 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 )
 
-// authorizer answers for a VM on which the account lacks privileges. The simulator grants them all.
+// authorizer answers for an object on which the account lacks privileges. The simulator grants them all.
 type authorizer struct {
 	types.ManagedObjectReference
 	denied []string
 }
 
 func (v *VCenter) authorize(method *simulator.Method) mo.Reference {
-	vm := v.VM(method.Body.(*types.HasPrivilegeOnEntity).Entity.Value)
-	if vm == nil || vm.Denied == nil {
+	denied := v.deniedOn(method.Body.(*types.HasPrivilegeOnEntity).Entity.Value)
+	if denied == nil {
 		return nil
 	}
 	method.This.Type = "Authorizer"
-	return &authorizer{method.This, vm.Denied}
+	return &authorizer{method.This, denied}
 }
 
 // HasPrivilegeOnEntity is called by the simulator, by name.

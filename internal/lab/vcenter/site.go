@@ -72,6 +72,7 @@ func (v *VCenter) addHost(ctx context.Context, cluster types.ManagedObjectRefere
 	if err != nil {
 		return nil, err
 	}
+	v.addAutostartManager(made.(types.ManagedObjectReference))
 	return object.NewHostSystem(v.Client, made.(types.ManagedObjectReference)), nil
 }
 

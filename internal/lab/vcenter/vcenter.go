@@ -43,6 +43,7 @@ type VCenter struct {
 	HostAddress string
 
 	meter
+	denials
 	options        Options
 	model          *simulator.Model
 	server         *simulator.Server

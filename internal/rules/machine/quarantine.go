@@ -5,6 +5,6 @@ type Quarantine struct {
 	// Name is the VM's name in quarantine, and FormerName the one that it had. Both are escaped as vCenter has them.
 	Name       string `json:"name"`
 	FormerName string `json:"formerName"`
-	// Adapters holds the device keys of the network adapters that connected at power-on.
+	// Adapters is Fence.Adapters in a quarantine that the first release made. Today a quarantine has a Fence beside it.
 	Adapters []int32 `json:"adapters,omitempty"`
 }
