@@ -7,6 +7,7 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/adapter/cozystack"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/rules/naming"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
@@ -95,7 +96,7 @@ func (i *Import) StagingNamespace() string { return cmp.Or(i.Record.Transfer.Sta
 
 // Target is the import's VMInstance and VMDisks.
 func (i *Import) Target() cozystack.Target {
-	return cozystack.Target{Kube: i.Kube, Target: i.Record.Target, Owner: i.Owner(), ImportID: i.Record.ID}
+	return cozystack.Target{Kube: i.Kube, Target: i.Record.Target, Owner: i.Owner(), ImportID: i.Record.ID, CopyOf: naming.Hash(32, i.Namespace, i.Record.Name())}
 }
 
 // HandoffDeadline is for a wait on Cozystack.

@@ -146,7 +146,7 @@ func (s *subject) assertTarget(order ...int) {
 		class := must(control.Classes.In(s.kube, "").Get(ctx, bound.Spec.StorageClassName))(s.t)
 		assert.Equal(s.t, *class.ReclaimPolicy, bound.Spec.PersistentVolumeReclaimPolicy)
 		// It has none of its engine's labels, and the one that backups select.
-		assert.Equal(s.t, map[string]string{"vmferry.io/import": s.record().Key, "app.kubernetes.io/instance": name}, claim.Labels)
+		assert.Equal(s.t, map[string]string{"vmferry.io/import": s.record().Key, "app.kubernetes.io/instance": name, "vmferry.io/copy-of": claim.Labels["vmferry.io/copy-of"]}, claim.Labels)
 		require.Len(s.t, claim.OwnerReferences, 1)
 		assert.Equal(s.t, "DataVolume/"+name, claim.OwnerReferences[0].Kind+"/"+claim.OwnerReferences[0].Name)
 		assert.Equal(s.t, i+1, vm.Spec.Template.Spec.Domain.Devices.Disks[i].BootOrder)

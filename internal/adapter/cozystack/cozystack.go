@@ -37,6 +37,8 @@ type Target struct {
 	api.Target
 	Owner    k8sclient.Owner
 	ImportID string
+	// CopyOf stands for the source VM, and is the same for all of its imports.
+	CopyOf string
 }
 
 func (t Target) meta(name string) metav1.ObjectMeta {

@@ -202,6 +202,9 @@ func (t Target) newClaim(v Volume, volume *corev1.PersistentVolume) *corev1.Pers
 	}}
 	// A VMDisk's backup and its usage find the claim by this label, which CDI puts only on a claim that it makes.
 	claim.Labels[releaseLabel] = claim.Name
+	if t.CopyOf != "" {
+		claim.Labels[copyOfLabel] = t.CopyOf
+	}
 	claim.Annotations["cdi.kubevirt.io/storage.populatedFor"] = claim.Name
 	return claim
 }

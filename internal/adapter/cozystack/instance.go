@@ -61,6 +61,9 @@ func (t Target) ensureInstance(ctx context.Context, hw hardware.Spec) (*app[inst
 	if err != nil || instance.Spec.InstanceProfile != placeholderProfile {
 		return instance, err
 	}
+	if err := t.offerDisks(ctx, string(instance.UID)); err != nil {
+		return nil, err
+	}
 	return all.Edit(ctx, instance, withoutWait(k8sclient.Edit{Op: "replace", Path: "/spec/values/instanceProfile", Value: hw.Profile})...)
 }
 

@@ -124,6 +124,8 @@ type VMStatus struct {
 	Printable  string      `json:"printableStatus,omitempty"`
 	Ready      bool        `json:"ready,omitempty"`
 	Conditions []Condition `json:"conditions,omitempty"`
+	// ObservedGeneration is zero until the VM has had an instance.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 }
 
 // Condition is one of KubeVirt's.

@@ -81,6 +81,9 @@ func (s *kubevirt) reconcile(ctx context.Context, namespace, name string) (again
 			err = control.VMIs.In(s.Kube, namespace).Delete(ctx, vmi, metav1.DeletePropagationBackground)
 		}
 	}
+	if status.ObservedGeneration = vm.Status.ObservedGeneration; vmi != nil && status.ObservedGeneration == 0 {
+		status.ObservedGeneration = vm.Generation
+	}
 	if err != nil || control.Same(status, vm.Status) {
 		return again, err
 	}
