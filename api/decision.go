@@ -18,9 +18,16 @@ type Decision struct {
 	// At is the time before which a cutover must not begin.
 	At string `json:"at,omitempty"`
 	// Expires is the time after which a cutover must not begin, or a duration
-	// counted from At, or from now if there is no At.
+	// counted from At, or from now if there is no At, or ExpiresNever.
+	// Left out, it is DefaultExpiry, unless a wave's windows bound the cutover.
 	Expires string `json:"expires,omitempty"`
 }
+
+// DefaultExpiry is how long an approval lasts that says nothing of its end, and that no window bounds.
+const DefaultExpiry = 4 * time.Hour
+
+// ExpiresNever is the Decision.Expires of an approval that stands until it is used or withdrawn.
+const ExpiresNever = "never"
 
 // Validate reports problems with the decision's text.
 func (d Decision) Validate() *Error { return joinProblems(d.problems()) }
@@ -42,11 +49,14 @@ type Approval struct {
 	GivenAt time.Time `json:"givenAt"`
 	At      time.Time `json:"at,omitzero"`
 	Expires time.Time `json:"expires,omitzero"`
+	// ExpiresByDefault is true if Expires was not asked for. NoExpiry is true if none was asked for, or the input's cutover is auto.
+	ExpiresByDefault bool `json:"expiresByDefault,omitempty"`
+	NoExpiry         bool `json:"noExpiry,omitempty"`
 }
 
-// Approval reads the decision as an approval given at now.
+// Approval reads the decision as an approval given at now. The workflow adds the default expiry, since it knows of windows.
 func (d Decision) Approval(now time.Time) (Approval, *Error) {
-	approval := Approval{By: d.By, Ticket: d.Ticket, Reason: d.Reason, GivenAt: now.UTC()}
+	approval := Approval{By: d.By, Ticket: d.Ticket, Reason: d.Reason, GivenAt: now.UTC(), NoExpiry: d.Expires == ExpiresNever}
 	problems, begins := d.problems(), approval.GivenAt
 	var err error
 	if d.At != "" {
@@ -61,9 +71,9 @@ func (d Decision) Approval(now time.Time) (Approval, *Error) {
 		if !approval.At.IsZero() {
 			approval.Expires = approval.At.Add(length)
 		}
-	} else if d.Expires != "" {
+	} else if d.Expires != "" && !approval.NoExpiry {
 		if approval.Expires, err = ParseTime(d.Expires); err != nil {
-			problems = append(problems, fmt.Errorf("expires must be a duration such as 2h or a time, and %w", err))
+			problems = append(problems, fmt.Errorf("expires must be a duration such as 2h, never or a time, and %w", err))
 		}
 	}
 	if !approval.Expires.IsZero() && !approval.Expires.After(begins) {

@@ -61,6 +61,8 @@ type ImportStatus struct {
 	App  string `json:"app,omitempty"`
 	// Admitted is true, in a wave's status, of an import that is at work and does not wait for the wave.
 	Admitted bool `json:"admitted,omitempty"`
+	// AwaitsApproval is true, in a wave's status, of an import that waits for an approval of its own or of its app.
+	AwaitsApproval bool `json:"awaitsApproval,omitempty"`
 	// Active is the only copy that may run. Its change is the commit.
 	Active Side   `json:"active,omitempty"`
 	Engine string `json:"engine,omitempty"`

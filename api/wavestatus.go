@@ -36,10 +36,18 @@ type WaveStatus struct {
 	Window *WindowStatus `json:"window,omitempty"`
 	// FailuresLeft is what remains of the failure budget. It is negative once that is spent, and nil if there is none.
 	FailuresLeft *int `json:"failuresLeft,omitempty"`
+	// Approvals are those that the wave's VMs have, up to ten different ones.
+	Approvals []WaveApproval `json:"approvals,omitempty"`
 	// Imports are brief. Each one that has started has its whole status under its own id.
 	Imports []ImportStatus `json:"imports"`
 	Notices []Notice       `json:"notices,omitempty"`
 	Error   *Error         `json:"error,omitempty"`
+}
+
+// WaveApproval is an approval, and how many of a wave's VMs have it.
+type WaveApproval struct {
+	Approval
+	VMs int `json:"vms"`
 }
 
 // WindowStatus is a time in which sources may be down. Closes is zero if it never does.

@@ -1,6 +1,7 @@
 package all_test
 
 import (
+	"context"
 	"crypto/x509/pkix"
 	"errors"
 	"log/slog"
@@ -55,6 +56,7 @@ func newSite(t *testing.T) *site {
 	s.vmID = made.ID
 
 	s.worker = &execution.Worker{Kube: s.Kube, Namespace: "vmferry", Staging: "vmferry-staging", Timing: timing.Default(), VCenters: &vsphere.Pool{}}
+	s.worker.AskHeldBack = func(context.Context, string, string) (bool, error) { return false, nil }
 	s.worker.Timing.Retry, s.worker.Timing.Settle = 10*time.Millisecond, 0
 	require.NoError(t, s.worker.Sources().Put(t.Context(), source.Source{Name: "lab", URL: s.vcenter.URL, User: vcenter.User, Password: "secret", CA: string(ca.CertPEM)}))
 	var suite testsuite.WorkflowTestSuite

@@ -13,6 +13,9 @@ import (
 // beginApp says that this member is ready, and waits until all are. Its write that finds all
 // ready, and each within its consent, begins the cutover. No source is stopped before that.
 func beginApp(ctx context.Context, imp *execution.Import, in activities.RoundInput) error {
+	if err := refuseHeldRound(ctx, imp, in.Round); err != nil {
+		return err
+	}
 	if _, err := Change(ctx, imp, func(app *record.App, member *record.Member) {
 		if in.Round > member.Left {
 			member.Ready, member.Until = in.Round, in.Until

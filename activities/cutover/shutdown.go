@@ -32,6 +32,16 @@ func requestShutdown(ctx context.Context, imp *execution.Import, in activities.S
 		return false, err
 	}
 	pending := begun && imp.Record.Shutdown.Pending
+	held, err := apps.HeldBack(ctx, imp)
+	switch {
+	case err != nil:
+		return false, err
+	case held && (pending || begun && power == machine.PoweredOff):
+		// An earlier try may have asked the guest already. It is not asked again.
+		return true, nil
+	case held:
+		return false, api.Errorf(activities.CodeHeldBack, "Someone has held the shutdown back.")
+	}
 	switch approved := in.Approval != nil && (in.Approval.Expires.IsZero() || time.Now().Before(in.Approval.Expires)); {
 	case power == machine.PoweredOff && begun:
 		return true, nil

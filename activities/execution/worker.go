@@ -34,6 +34,8 @@ type Worker struct {
 	UploadProxy cdi.Access
 	// Bandwidth has the limits that all copies from one source share.
 	Bandwidth pump.Limits
+	// AskHeldBack replaces the query activities.QueryHeldBack where there is no Temporal to ask. It is nil in a real worker.
+	AskHeldBack func(ctx context.Context, workflowID, importID string) (bool, error)
 }
 
 // Sources returns the registered vCenters.

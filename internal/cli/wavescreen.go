@@ -36,10 +36,11 @@ func (a *app) printWaveRefusal(s api.WaveStatus, err error) error {
 
 // waveLines is a wave's screen. With a height, it keeps to that, and gives the room to the imports that matter most.
 func waveLines(s api.WaveStatus, now time.Time, height int) []string {
-	const liveNotices = 3
+	const liveNotices, liveApprovals = 3, 2
 	imports, hidden := s.Imports, 0
 	if height > 0 {
 		s.Notices = s.Notices[max(0, len(s.Notices)-liveNotices):]
+		s.Approvals = s.Approvals[:min(len(s.Approvals), liveApprovals)]
 	}
 	head := [][]string{{"Wave:", s.ID}}
 	for _, row := range present.WaveRows(s, now, true) {
@@ -98,7 +99,7 @@ func nextWaveCommand(s api.WaveStatus) string {
 	switch {
 	case s.Phase == api.PhasePaused:
 		return "vmferry resume " + text.Shell(s.ID)
-	case slices.ContainsFunc(s.Imports, func(i api.ImportStatus) bool { return !i.Admitted && strings.Contains(i.WaitingFor, "approval") }):
+	case slices.ContainsFunc(s.Imports, func(i api.ImportStatus) bool { return i.AwaitsApproval }):
 		return "vmferry approve " + text.Shell(s.ID)
 	}
 	return ""

@@ -9,7 +9,9 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/rules/stage"
 	"github.com/vmferry/vmferry/workflows/inbox"
+	"github.com/vmferry/vmferry/workflows/membership"
 	"github.com/vmferry/vmferry/workflows/status"
+	"github.com/vmferry/vmferry/workflows/version"
 )
 
 var decisions = []inbox.Decision{
@@ -24,6 +26,8 @@ var decisions = []inbox.Decision{
 type Approvals interface {
 	// Consider is inbox.Decider's, for the decisions cutover and withdraw.
 	Consider(ctx workflow.Context, name string, d api.Decision) (apply func(), refusal *api.Error)
+	// Withdrawn reports whether a withdrawal stands.
+	Withdrawn() bool
 	// ReceivePermits takes what a wave has sent.
 	ReceivePermits()
 	// Suggest adds to the Web UI's page, before the cutover.
@@ -39,19 +43,40 @@ type Control struct {
 	tracker   *status.Tracker
 	inbox     inbox.Inbox
 	interrupt workflow.CancelFunc
+	// interruptible is the context that interrupt ends.
+	interruptible workflow.Context
 	// rollbackRefusal says why the last rollback could not begin.
 	rollbackRefusal *api.Error
+
+	// shutdownExpected is true from ExpectShutdown to SettleShutdown. lateWithdrawal came meanwhile, and withdrawalRefusal is its answer.
+	shutdownExpected  bool
+	lateWithdrawal    *api.Decision
+	withdrawalRefusal *api.Error
+	holdsWin          version.Change
 }
 
 // New takes no decision until Listen.
 func New(tracker *status.Tracker, first stage.Stage) *Control {
-	c := &Control{State: stage.State{Stage: first}, tracker: tracker, interrupt: func() {}}
+	c := &Control{State: stage.State{Stage: first}, tracker: tracker, interrupt: func() {}, holdsWin: version.Change{ID: "holds-win"}}
 	tracker.Suggest = c.suggest
 	return c
 }
 
 // Listen begins to take signals and updates. ctx must not be cancelable.
+// A workflow that has Approvals must have called Interruptible.
 func (c *Control) Listen(ctx workflow.Context) error {
+	switch {
+	case c.NoSource:
+		c.inbox.Offered, c.inbox.ReadElsewhere = []string{api.SignalCancel}, []string{api.SignalSent}
+	case c.Approvals == nil:
+		c.inbox.Offered = []string{api.SignalRollback, api.SignalAccept}
+	default:
+		c.inbox.ReadElsewhere = []string{membership.SignalPermit}
+		err := c.answerShutdown(ctx)
+		if err != nil {
+			return err
+		}
+	}
 	return c.inbox.Open(ctx, c, c.tracker, decisions)
 }
 
@@ -63,10 +88,17 @@ func (c *Control) Receive(ctx workflow.Context) {
 	c.inbox.Receive(ctx)
 }
 
+// ReceiveRollback takes a rollback that has arrived together with a step's result. Call it before the import begins to close.
+func (c *Control) ReceiveRollback(ctx workflow.Context) {
+	if c.inbox.Has(api.SignalRollback) && c.holdsWin.Applies(ctx) {
+		c.Receive(ctx)
+	}
+}
+
 // Interruptible returns a context that the next cancel, rollback or accept ends. Only the latest such context is ended.
 func (c *Control) Interruptible(parent workflow.Context) (ctx workflow.Context, stop workflow.CancelFunc) {
-	ctx, c.interrupt = workflow.WithCancel(parent)
-	return ctx, c.interrupt
+	c.interruptible, c.interrupt = workflow.WithCancel(parent)
+	return c.interruptible, c.interrupt
 }
 
 // Interrupt ends the latest Interruptible context.
@@ -85,6 +117,8 @@ func (c *Control) Consider(ctx workflow.Context, name string, payload json.RawMe
 		return nil, api.Errorf(api.CodeInvalidInput, "Only cutover takes at and expires.")
 	case d.App != "" || d.VM != "":
 		return nil, api.Errorf(api.CodeInvalidInput, "Only a wave takes app and vm.")
+	case name == api.SignalWithdraw && c.shutdownExpected:
+		return func() { c.withdrawLate(ctx, d) }, nil
 	case c.Approvals != nil && (name == api.SignalCutover || name == api.SignalWithdraw):
 		return c.Approvals.Consider(ctx, name, d)
 	}
@@ -107,6 +141,10 @@ func (c *Control) Consider(ctx workflow.Context, name string, payload json.RawMe
 
 // Answer implements inbox.Decider. It holds back the answer to a rollback until vCenter has confirmed the source, or has not.
 func (c *Control) Answer(ctx workflow.Context, name string) (any, *api.Error) {
+	if name == api.SignalWithdraw {
+		refusal := c.answerWithdrawal(ctx)
+		return c.tracker.ImportStatus, refusal
+	}
 	if name != api.SignalRollback {
 		return c.tracker.ImportStatus, nil
 	}

@@ -3,18 +3,21 @@ package inbox
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
+	"strings"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/workflows/step"
+	"github.com/vmferry/vmferry/workflows/version"
 )
 
 // Decision is a signal, which any client can send, and an update of the same name, which can say no.
 type Decision struct {
 	Name, Description string
-	// IfUnreadable is the decision that the signal is taken as if its payload cannot be read.
+	// IfUnreadable is the decision that the signal is taken as if its payload cannot be read, or names a VM, an app or a time that will not do.
 	// A typing mistake must not let a shutdown go ahead.
 	IfUnreadable string
 }
@@ -41,8 +44,14 @@ func NoChange() {}
 type Inbox struct {
 	// Deferring holds decisions back, until there is something to decide about.
 	Deferring bool
+	// ReadElsewhere names the signals that other parts of the workflow read. Any other that is no decision gets a notice.
+	ReadElsewhere []string
+	// Offered names the decisions that such a notice suggests. Nil means all.
+	Offered []string
+
 	// deferred counts the updates that are held back.
-	deferred int
+	deferred     int
+	mistakesHold version.Change
 
 	decider   Decider
 	display   Display
@@ -53,6 +62,7 @@ type Inbox struct {
 // Open begins to take decisions. ctx must not be cancelable.
 func (in *Inbox) Open(ctx workflow.Context, decider Decider, display Display, decisions []Decision) error {
 	in.decider, in.display, in.decisions = decider, display, decisions
+	in.mistakesHold.ID = "mistakes-hold"
 	for _, d := range decisions {
 		in.signals = append(in.signals, workflow.GetSignalChannelWithOptions(ctx, d.Name, workflow.SignalChannelOptions{Description: d.Description}))
 		update := func(ctx workflow.Context, payload json.RawMessage) (any, error) {
@@ -64,8 +74,9 @@ func (in *Inbox) Open(ctx workflow.Context, decider Decider, display Display, de
 			return err
 		}
 	}
-	Whenever(ctx, in.signaled, in.Receive)
-	return nil
+	err := in.refuseApprove(ctx)
+	Whenever(ctx, func() bool { return in.signaled(ctx) }, in.Receive)
+	return err
 }
 
 // Whenever calls handle each time that condition becomes true, in the background and until ctx ends.
@@ -108,8 +119,14 @@ func (in *Inbox) update(ctx workflow.Context, name string, payload json.RawMessa
 	return answer, step.AsError(refusal)
 }
 
-func (in *Inbox) signaled() bool {
-	return !in.Deferring && slices.ContainsFunc(in.signals, func(channel workflow.ReceiveChannel) bool { return channel.Len() > 0 })
+func (in *Inbox) signaled(ctx workflow.Context) bool {
+	waiting := func(channel workflow.ReceiveChannel) bool { return channel.Len() > 0 }
+	return !in.Deferring && (slices.ContainsFunc(in.signals, waiting) || len(in.unknownSignals(ctx)) > 0)
+}
+
+// Has reports whether a decision's signal has arrived, and has not been taken yet.
+func (in *Inbox) Has(name string) bool {
+	return slices.ContainsFunc(in.signals, func(channel workflow.ReceiveChannel) bool { return channel.Name() == name && channel.Len() > 0 })
 }
 
 // Receive takes the signals that have arrived. Call it before a step that one of them could forbid.
@@ -117,8 +134,10 @@ func (in *Inbox) Receive(ctx workflow.Context) {
 	for i, channel := range in.signals {
 		for channel.Len() > 0 {
 			in.receiveOne(ctx, in.decisions[i], channel)
+			in.display.Show(ctx)
 		}
 	}
+	in.receiveUnknown(ctx)
 }
 
 func (in *Inbox) receiveOne(ctx workflow.Context, d Decision, channel workflow.ReceiveChannel) {
@@ -129,14 +148,21 @@ func (in *Inbox) receiveOne(ctx workflow.Context, d Decision, channel workflow.R
 	if isJSON {
 		apply, refusal = in.decider.Consider(ctx, d.Name, payload)
 	}
-	if refusal != nil && refusal.Code == api.CodeInvalidInput && d.IfUnreadable != "" {
+	if d.IfUnreadable != "" && in.isMistake(ctx, refusal) {
 		in.display.Notice(ctx, "The payload of a %s signal was ignored, and it is taken as a plain %s. %s", d.Name, d.IfUnreadable, refusal.Message)
-		apply, refusal = in.decider.Consider(ctx, d.IfUnreadable, nil)
+		reason := fmt.Sprintf("a %s signal had a mistake. %.200s", d.Name, strings.TrimSuffix(refusal.Message, "."))
+		//workflowcheck:ignore encoding/json only caches what it learns of types
+		payload, _ = json.Marshal(api.Decision{Reason: reason}) // strings can always be encoded
+		apply, refusal = in.decider.Consider(ctx, d.IfUnreadable, payload)
 	}
 	if refusal != nil {
 		in.display.Notice(ctx, "A %s signal was ignored. %s", d.Name, refusal.Message)
 		return
 	}
 	apply()
-	in.display.Show(ctx)
+}
+
+// isMistake is true of a refusal that is the payload's fault. api.CodeRefused is for a decision that does not fit the workflow's state.
+func (in *Inbox) isMistake(ctx workflow.Context, refusal *api.Error) bool {
+	return refusal != nil && refusal.Code != api.CodeRefused && (refusal.Code == api.CodeInvalidInput || in.mistakesHold.Applies(ctx))
 }

@@ -39,7 +39,8 @@ func New(ctx workflow.Context, tracker *status.Tracker, c *control.Control) *Rec
 // TurnBack marks the record, so that no step goes forward any more. The result says if the commit had landed first.
 // cause is shown meanwhile, and situation tells the operator which copy runs.
 func (r *Record) TurnBack(ctx workflow.Context, in activities.GoBackInput, cause *api.Error, situation string) (found activities.WentBack) {
-	r.control.Stage = stage.GoingBack
+	r.control.Stage, r.control.InDoubt = stage.GoingBack, r.control.Stage == stage.Committing
+	defer func() { r.control.InDoubt = false }()
 	switch {
 	case r.Held:
 		r.tracker.Error = cause

@@ -7,6 +7,7 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/rules/timing"
 	"github.com/vmferry/vmferry/internal/view/present"
+	"github.com/vmferry/vmferry/internal/view/text"
 	"github.com/vmferry/vmferry/workflows/step"
 )
 
@@ -82,9 +83,15 @@ func (t *Tracker) Learn(from api.ImportStatus) {
 // Show rewrites the Web UI's page. It adds nothing to the history.
 func (t *Tracker) Show(ctx workflow.Context) {
 	var page Page
+	if t.Phase.Ended() {
+		page.AsOf(ctx, t.ID)
+	}
 	page.Rows(present.Rows(t.ImportStatus, workflow.Now(ctx), false))
 	if t.Suggest != nil {
 		t.Suggest(ctx, &page)
+	}
+	if !t.Phase.Ended() {
+		page.IfTerminated("Nothing was undone, and a source may be off. Finish or undo the import with", "vmferry recover "+text.Shell(t.ID))
 	}
 	page.Publish(ctx)
 }

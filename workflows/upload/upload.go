@@ -91,6 +91,7 @@ func newRun(ctx workflow.Context, worker settings.Worker) (*run, error) {
 	}
 	// There is no shutdown to approve, so an upload starts at the stage that takes only a cancel.
 	decisions := control.New(tracker, stage.CuttingOver)
+	decisions.NoSource = true
 	return &run{engines: worker.Engines, tracker: tracker, control: decisions, record: lock.New(ctx, tracker, decisions)}, nil
 }
 
@@ -178,8 +179,7 @@ func (u *run) commit(forward workflow.Context) *api.Error {
 	if forward.Err() != nil {
 		return step.Canceled()
 	}
-	// With no source to go back to, an upload never has the stages that take a rollback.
-	u.control.Stage = stage.Closing
+	u.control.Stage = stage.Committing
 	ctx, _ := workflow.NewDisconnectedContext(forward)
 	return stepCommit.Do(ctx, u.tracker, u.record.Ref)
 }

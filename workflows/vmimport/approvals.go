@@ -13,6 +13,7 @@ import (
 	"github.com/vmferry/vmferry/workflows/inbox"
 	"github.com/vmferry/vmferry/workflows/membership"
 	"github.com/vmferry/vmferry/workflows/status"
+	"github.com/vmferry/vmferry/workflows/version"
 )
 
 // approvals keeps an import's consent up to date with what people and its wave say, and asks them for what it lacks.
@@ -25,6 +26,12 @@ type approvals struct {
 	wave *waveLink
 	// announced is true while the webhooks have been told that approval is needed.
 	announced bool
+
+	withdrawalsLast, approvalsExpire version.Change
+}
+
+func newApprovals(tracker *status.Tracker, state *stage.State) *approvals {
+	return &approvals{tracker: tracker, state: state, withdrawalsLast: version.Change{ID: "withdrawals-last"}, approvalsExpire: version.Change{ID: "approvals-expire"}}
 }
 
 func (a *approvals) set(next consent.Consent) { a.consent, a.tracker.Approval = next, next.Approval }
@@ -38,8 +45,16 @@ func (a *approvals) replace(approval *api.Approval) {
 	a.set(next)
 }
 
+// limit gives the default expiry to an approval that says nothing of its end. A wave sees to that for its own.
+func (a *approvals) limit(ctx workflow.Context) {
+	if a.wave == nil && consent.LacksExpiry(a.consent.Approval) && a.approvalsExpire.Applies(ctx) {
+		a.replace(consent.WithDefaultExpiry(*a.consent.Approval))
+	}
+}
+
 // check drops an approval that has expired, and reports whether the source may be shut down now.
 func (a *approvals) check(ctx workflow.Context) (allowed bool) {
+	a.limit(ctx)
 	next, expired := a.consent.DropExpired(workflow.Now(ctx))
 	if expired != nil {
 		a.set(next)
@@ -83,16 +98,38 @@ func (a *approvals) Consider(ctx workflow.Context, name string, d api.Decision) 
 	if refusal != nil {
 		return nil, refusal
 	}
-	next, refusal := a.consent.Approve(approval, workflow.Now(ctx))
-	return func() { a.set(next) }, refusal
+	_, refusal = a.consent.Approve(approval, workflow.Now(ctx))
+	return func() { a.approve(ctx, approval) }, refusal
+}
+
+func (a *approvals) approve(ctx workflow.Context, approval api.Approval) {
+	// One that has stood since before an upgrade may turn out to have expired, and the new one then takes its place.
+	a.limit(ctx)
+	next, _ := a.consent.Approve(approval, workflow.Now(ctx)) // Consider has seen to the refusal
+	a.set(next)
+	a.limit(ctx)
 }
 
 func (a *approvals) withdraw(ctx workflow.Context, d api.Decision) {
-	if next := a.consent.Withdraw(); next != a.consent {
-		a.set(next)
-		a.tracker.Notice(ctx, "The approval was withdrawn%s.", inbox.Attribution(d))
+	next, had := a.consent.Withdraw(), a.wave != nil || a.consent.Approval != nil
+	if !a.withdrawalsLast.Applies(ctx) {
+		// In older histories a withdrawal did no more than take an approval away.
+		if !had {
+			return
+		}
+		next.Withdrawn = false
 	}
+	switch {
+	case had:
+		a.tracker.Notice(ctx, "The approval was withdrawn%s.", inbox.Attribution(d))
+	case !a.consent.Withdrawn:
+		a.tracker.Notice(ctx, "The cutover was held back%s. It needs an approval, even if the source is off.", inbox.Attribution(d))
+	}
+	a.set(next)
 }
+
+// Withdrawn implements control.Approvals.
+func (a *approvals) Withdrawn() bool { return a.consent.Withdrawn }
 
 // Suggest implements control.Approvals.
 func (a *approvals) Suggest(ctx workflow.Context, page *status.Page) {

@@ -19,6 +19,7 @@ type carried struct {
 	Ref               activities.Ref   `json:"ref"`
 	Status            api.ImportStatus `json:"status"`
 	NeedsApproval     bool             `json:"running,omitempty"`
+	Withdrawn         bool             `json:"withdrawn,omitempty"`
 	SlotRequests      int              `json:"turn,omitempty"`
 	ApprovalAnnounced bool             `json:"asked,omitempty"`
 	// Member is set if the import is in a wave, and App if it moves with other VMs.
@@ -31,7 +32,7 @@ func (im *vmImport) continueAsNew(ctx workflow.Context, input json.RawMessage) e
 	terms := im.approvals.consent
 	next := carried{
 		Input: im.input, Ref: im.record.Ref, Status: im.tracker.ImportStatus, App: im.app.membership,
-		NeedsApproval: terms.NeedsApproval, SlotRequests: im.slots.Number, ApprovalAnnounced: im.approvals.announced,
+		NeedsApproval: terms.NeedsApproval, Withdrawn: terms.Withdrawn, SlotRequests: im.slots.Number, ApprovalAnnounced: im.approvals.announced,
 	}
 	if wave := im.approvals.wave; wave != nil {
 		next.Member = &membership.Member{VM: wave.vm, Permit: terms.Permit, LastRequest: wave.lastRequest, Spent: terms.Spent, Setback: wave.setback}
@@ -55,7 +56,11 @@ func (im *vmImport) resume(saved json.RawMessage) error {
 	im.tracker.ImportStatus = last.Status
 	im.tracker.UseInput(last.Input)
 
-	terms := consent.Consent{Approval: last.Status.Approval, NeedsApproval: last.NeedsApproval}
+	terms := consent.Consent{Approval: last.Status.Approval, NeedsApproval: last.NeedsApproval, Withdrawn: last.Withdrawn}
+	if consent.LacksExpiry(terms.Approval) && terms.Approval.Reason == consent.InputReason(api.CutoverAuto, "the import") {
+		// An older worker saved the approval of cutover auto with no mark that it never expires.
+		terms.Approval.NoExpiry = true
+	}
 	if m := last.Member; m != nil {
 		terms.InWave, terms.Permit, terms.Spent = true, m.Permit, m.Spent
 		im.approvals.wave = &waveLink{vm: m.VM, lastRequest: m.LastRequest, setback: m.Setback}

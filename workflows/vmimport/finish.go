@@ -191,6 +191,7 @@ func (f *finisher) awaitApp(parent workflow.Context) (settled bool) {
 	f.tracker.Enter(ctx, api.PhaseVerifying)
 	f.afterStart.catchUp(ctx, f.control.Started)
 	failure := f.app.meet(ctx, activities.AllUp)
+	f.control.ReceiveRollback(parent)
 	return failure == nil && f.control.Rollback == nil
 }
 
@@ -204,5 +205,5 @@ func (f *finisher) describeSuccess(verified bool) string {
 	case !f.control.Started:
 		state = "is halted, because the source was not running"
 	}
-	return fmt.Sprintf("VMInstance %s/%s %s. The source is off: keep it off.", f.tracker.Target.Namespace, f.tracker.Target.Name, state)
+	return fmt.Sprintf("VMInstance %s/%s %s. The source was left off, and must not run while the target does.", f.tracker.Target.Namespace, f.tracker.Target.Name, state)
 }

@@ -41,6 +41,7 @@ func (w Workflows) reopen(root workflow.Context, input json.RawMessage, rollback
 		return api.ImportStatus{}, err
 	}
 	decisions := control.New(tracker, stage.GoingBack)
+	decisions.InDoubt = !rollback
 	record := lock.New(ctx, tracker, decisions)
 	err = decisions.Listen(ctx)
 	if err != nil {
@@ -48,6 +49,7 @@ func (w Workflows) reopen(root workflow.Context, input json.RawMessage, rollback
 	}
 
 	found, failure := takeOver(ctx, tracker, record, input, rollback)
+	decisions.InDoubt = false
 	if failure != nil {
 		record.Close(ctx, api.PhaseFailed, failure, "Neither copy was touched.")
 		return tracker.Result()

@@ -31,7 +31,7 @@ func newImport(ctx workflow.Context, worker settings.Worker) (*vmImport, error) 
 	}
 	im := &vmImport{engines: worker.Engines, settings: recorded, tracker: tracker, control: control.New(tracker, stage.BeforeCutover)}
 	im.record = lock.New(ctx, tracker, im.control)
-	im.approvals = &approvals{tracker: tracker, state: &im.control.State}
+	im.approvals = newApprovals(tracker, &im.control.State)
 	im.control.Approvals = im.approvals
 	im.app = &app{tracker: tracker, ref: &im.record.Ref}
 	im.slots = slots.New(tracker, &im.record.Ref)
@@ -82,6 +82,7 @@ func (im *vmImport) readInput(ctx workflow.Context, input json.RawMessage) (fail
 	}
 	approval, failure := consent.FromInput(im.input.Cutover, "the import", workflow.Now(ctx))
 	im.approvals.replace(approval)
+	im.approvals.limit(ctx)
 	return failure
 }
 

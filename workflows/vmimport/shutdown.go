@@ -52,15 +52,16 @@ func (s *shutdown) round() int {
 // afterDelay runs just before the shutdown if there may have been a wait.
 func (s *shutdown) run(ctx workflow.Context, afterDelay func(workflow.Context) *api.Error) *api.Error {
 	// Hooks may take long, and a VM on its own can still be left running after them. The members of an app count on each other.
-	next := stage.BeforeShutdown
 	if s.app.exists() {
 		begun, failure := s.beginApp(ctx)
 		if !begun {
 			return failure
 		}
-		next = stage.CuttingOver
+		s.control.ExpectShutdown()
+	} else {
+		s.control.Stage = stage.BeforeShutdown
 	}
-	s.control.Stage, s.approvals.announced = next, false
+	s.approvals.announced = false
 	s.tracker.Enter(ctx, api.PhaseCopying)
 	s.tracker.AnnounceCutover(ctx)
 	failure := s.awaitTurn(ctx)
@@ -68,17 +69,21 @@ func (s *shutdown) run(ctx workflow.Context, afterDelay func(workflow.Context) *
 		failure = afterDelay(ctx)
 	}
 	s.control.Receive(ctx)
-	s.control.Stage = stage.CuttingOver
-	if failure != nil {
-		return failure
+	s.control.ExpectShutdown()
+	requested := false
+	if failure == nil {
+		requested, failure = s.request(ctx)
 	}
-
-	in := activities.ShutdownInput{Ref: s.ref, FirstBy: s.firstStopBy, Approval: s.approvals.consent.Approval, Expected: s.expectedDowntime()}
-	requested, failure := stepShutdown.Run(ctx, s.tracker, in)
-	if failure != nil {
-		return failure
+	withdrawal := s.control.SettleShutdown(ctx, requested)
+	if withdrawal != nil {
+		s.approvals.withdraw(ctx, *withdrawal)
 	}
-	if !requested {
+	switch {
+	case failure != nil && failure.Code == activities.CodeHeldBack:
+		return s.heldBack(ctx)
+	case failure != nil:
+		return failure
+	case !requested:
 		return s.lackedConsent(ctx)
 	}
 	failure = stepSourceOff.Do(ctx, s.tracker, s.ref)
@@ -86,6 +91,26 @@ func (s *shutdown) run(ctx workflow.Context, afterDelay func(workflow.Context) *
 		return failure
 	}
 	return s.app.meet(ctx, activities.Stopped)
+}
+
+// request asks the guest to stop. The step looks for holds itself, since one may arrive while it waits for a worker.
+// For an app only the step can tell, because a hold no longer counts once another member's source has been stopped.
+func (s *shutdown) request(ctx workflow.Context) (requested bool, failure *api.Error) {
+	if s.approvals.consent.Withdrawn && !s.app.exists() && ctx.Err() == nil {
+		return false, nil
+	}
+	in := activities.ShutdownInput{Ref: s.ref, FirstBy: s.firstStopBy, Approval: s.approvals.consent.Approval, Expected: s.expectedDowntime()}
+	return stepShutdown.Run(ctx, s.tracker, in)
+}
+
+// heldBack follows a shutdown that found a hold, on this import or on its wave or app.
+func (s *shutdown) heldBack(ctx workflow.Context) *api.Error {
+	if !s.app.exists() {
+		s.tracker.Notice(ctx, "The shutdown was held back before it was requested.")
+		return s.lackedConsent(ctx)
+	}
+	s.tracker.Notice(ctx, "The app was held back after its cutover had begun, and before any source was stopped. It cannot wait there, so it is canceled. Start the wave again.")
+	return step.Canceled()
 }
 
 // beginApp returns true once the app's cutover has begun, and false if this member lost its consent first.
@@ -133,7 +158,7 @@ func (s *shutdown) expectedDowntime() time.Duration {
 	return max(expected, s.approvals.consent.Permit.Downtime)
 }
 
-// lackedConsent follows a shutdown that was not requested, because the source runs and no approval stood by then.
+// lackedConsent follows a shutdown that was not requested, because it was held back, or the source runs and no approval stood by then.
 func (s *shutdown) lackedConsent(ctx workflow.Context) *api.Error {
 	if s.app.exists() {
 		return api.Errorf(api.CodeAppFailed, "When its turn came, its window or approval had ended, or the source was running with no approval to stop it. Start the wave again.")

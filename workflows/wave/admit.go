@@ -44,7 +44,7 @@ func (v *wave) consentOf(g *group) schedule.Consent {
 		case m.canceled:
 			c.Paused = true
 		case m.approval != nil:
-			c.NotBefore, c.NotAfter = latest(c.NotBefore, m.approval.At), consent.Earliest(c.NotAfter, m.approval.Expires)
+			c.NotBefore, c.NotAfter = latest(c.NotBefore, m.approval.At), consent.Earliest(c.NotAfter, consent.AskedExpiry(*m.approval))
 		case m.needsApproval:
 			c.Withheld = true
 		}

@@ -16,7 +16,7 @@ type alarm struct {
 }
 
 func (v *wave) setAlarm(ctx workflow.Context) {
-	now, at := workflow.Now(ctx), v.scheduler.Wake()
+	now, at := workflow.Now(ctx), consent.Earliest(v.scheduler.Wake(), v.nextExpiry())
 	if window := v.status.Window; window != nil && window.Opens.After(now) {
 		at = consent.Earliest(at, window.Opens)
 	} else if window != nil {

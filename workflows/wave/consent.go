@@ -97,7 +97,7 @@ func (v *wave) considerHold(ctx workflow.Context, name string, s scope) (func(),
 				m.approval, m.needsApproval = nil, true
 			}
 		case until.IsZero():
-			target.paused = true
+			target.paused, target.pausedFor = true, s.Reason
 		default:
 			target.until, did = until, "deferred until "+v.when(until)
 		}
@@ -112,7 +112,14 @@ func (s scope) caveat(name string) string {
 	if name != api.SignalCancel && slices.ContainsFunc(s.groups, func(g *group) bool {
 		return g.cutover != nil && slices.ContainsFunc(g.imports, func(m *waveImport) bool { return !m.ended })
 	}) {
-		return " A cutover whose shutdown has begun goes on: only cancel undoes it."
+		return " A cutover whose shutdown has begun goes on: only cancel undoes it." + s.caveatForApps()
+	}
+	return ""
+}
+
+func (s scope) caveatForApps() string {
+	if slices.ContainsFunc(s.groups, func(g *group) bool { return g.cutover != nil && g.imports[0].App != "" }) {
+		return " An app whose cutover has begun, and has stopped no source yet, is canceled."
 	}
 	return ""
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/vmferry/vmferry/workflows/inbox"
 )
 
-// A signal that was meant to hold something back pauses the wave if it cannot be read. To take it as meant for every VM could discard weeks of copies.
+// A signal that was meant to hold something back pauses the wave if it has a mistake. To take it as meant for every VM could discard weeks of copies.
 var decisions = []inbox.Decision{
 	{Name: api.SignalCutover, Description: "Approve shutting the sources down: all, or those of one app or vm."},
 	{Name: api.SignalResume, Description: "End a pause or a deferral, and renew a spent failure budget."},

@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/rules/consent"
 	"github.com/vmferry/vmferry/internal/view/present"
 	"github.com/vmferry/vmferry/internal/view/text"
 	"github.com/vmferry/vmferry/internal/wave/calendar"
@@ -41,13 +42,20 @@ func (row *pageRow) of(entry *api.ImportStatus) string {
 	if detail := cells[present.WaveColumns-1]; detail != "" {
 		line += ": " + detail
 	}
-	row.cells, row.markdown = cells, "- **"+text.Markdown(strings.TrimSpace(entry.Source.Name))+"**: "+text.Markdown(line)+"\n"
+	name := "**" + text.Markdown(strings.TrimSpace(entry.Source.Name)) + "**"
+	if entry.ID != "" {
+		name += " (" + text.Markdown(entry.ID) + ")"
+	}
+	row.cells, row.markdown = cells, "- "+name+": "+text.Markdown(line)+"\n"
 	return row.markdown
 }
 
 // Show rewrites the current details, which the Web UI renders as Markdown.
 func (v *wave) Show(ctx workflow.Context) {
 	var page status.Page
+	if v.status.Phase.Ended() {
+		page.AsOf(ctx, v.status.ID)
+	}
 	page.Rows(present.WaveRows(v.status, workflow.Now(ctx), false))
 	v.page.rows = append(v.page.rows, make([]pageRow, len(v.status.Imports)-len(v.page.rows))...)
 	page.Add("\n")
@@ -62,14 +70,43 @@ func (v *wave) Show(ctx workflow.Context) {
 		page.Add("\nWorking imports were last asked after " + v.when(workflow.Now(ctx)) + ". `vmferry status` asks them afresh.\n")
 	}
 	if !v.status.Phase.Ended() {
-		if v.paused || v.budget.spent {
-			page.Suggest(ctx, "To go on", api.SignalResume)
-		} else {
-			page.Suggest(ctx, "To approve the cutovers", api.SignalCutover)
-			page.Suggest(ctx, "To stop admissions", api.SignalPause)
-		}
-		page.Suggest(ctx, "To undo all that has not committed", api.SignalCancel)
-		page.Add("\nAn input of `{\"app\": \"NAME\"}` or `{\"vm\": \"NAME\"}` narrows a signal.\n")
+		v.suggest(ctx, &page)
+		page.IfTerminated("Its imports were then told to cancel, and those that had committed went on. See them with", "vmferry status")
 	}
 	page.Publish(ctx)
+}
+
+// suggest offers the signals that would change something now.
+func (v *wave) suggest(ctx workflow.Context, page *status.Page) {
+	now, goesOn := workflow.Now(ctx), v.cancel == nil
+	var lacking, approved, held, uncommitted, acceptable, committed bool
+	for _, m := range v.imports {
+		committed = committed || m.onTarget()
+		acceptable = acceptable || !m.ended && m.entry.Error != nil && m.entry.Error.Code.Acceptable()
+		if m.ended || m.canceled || m.entry.Active == api.SideTarget {
+			continue
+		}
+		stands := consent.Stands(m.approval, now)
+		uncommitted, approved, held = true, approved || stands, held || m.group.holds(now)
+		lacking = lacking || m.entry.AwaitsApproval || !stands && m.needsApproval && m.group.cutover == nil
+	}
+	for _, offer := range []struct {
+		fits            bool
+		purpose, signal string
+	}{
+		{goesOn && (v.holds(now) || v.budget.spent), "To go on", api.SignalResume},
+		{held, "To go on with an app or a VM that was held by name, and is named in the input", api.SignalResume},
+		{lacking, "To approve the cutovers", api.SignalCutover},
+		{acceptable, "To keep the targets that failed their checks", api.SignalAccept},
+		{approved, "To take the approvals back", api.SignalWithdraw},
+		{approved, "To put the cutovers off", api.SignalDefer},
+		{goesOn && !v.paused && !v.budget.spent && (uncommitted || v.scheduler == nil), "To stop admissions", api.SignalPause},
+		{goesOn && (uncommitted || v.scheduler == nil), "To undo all that has not committed", api.SignalCancel},
+		{committed, "To go back from all that has committed, and undo the rest", api.SignalRollback},
+	} {
+		if offer.fits {
+			page.Suggest(ctx, offer.purpose, offer.signal)
+		}
+	}
+	page.Add("\nAdd `\"app\": \"NAME\"` or `\"vm\": \"NAME\"` to the input to narrow a signal.\n")
 }

@@ -28,10 +28,12 @@ func (v *wave) describe(ctx workflow.Context) {
 	}
 	var first *waveImport
 	for _, m := range v.imports {
+		m.entry.AwaitsApproval = false
 		if m.ended || m.entry.Admitted {
 			continue
 		}
 		wait := v.scheduler.Waiting(m.index)
+		m.entry.AwaitsApproval = wait.Reason == schedule.ForConsent && !m.canceled
 		m.entry.WaitingFor = v.explain(ctx, m, wait)
 		if m.child == nil {
 			m.entry.Phase = api.PhasePending
@@ -43,7 +45,7 @@ func (v *wave) describe(ctx workflow.Context) {
 			first = m
 		}
 	}
-	s.Totals = api.TotalsOf(s.Imports)
+	s.Totals, s.Approvals = api.TotalsOf(s.Imports), v.approvals()
 	phase := api.PhaseRunning
 	switch {
 	case v.finished():
@@ -52,6 +54,9 @@ func (v *wave) describe(ctx workflow.Context) {
 		phase, s.WaitingFor = api.PhaseRestoring, "its imports to be undone, or to finish if they have committed"
 	case v.cancel == nil && (v.paused || v.budget.spent) && (first != nil || s.Totals.NeedsAttention == 0):
 		phase, s.WaitingFor = api.PhasePaused, v.resumption()
+		if v.pausedFor != "" {
+			s.WaitingFor += " (" + v.pausedFor + ")"
+		}
 	case s.Totals.NeedsAttention > 0:
 		phase, s.WaitingFor = api.PhaseNeedsAttention, "someone to see to the imports that need attention"
 	case s.Totals.Working == 0 && first != nil:
@@ -59,6 +64,27 @@ func (v *wave) describe(ctx workflow.Context) {
 	}
 	v.enter(ctx, phase)
 	v.Show(ctx)
+}
+
+// approvals lists the first few different ones, so that the status fits a payload.
+func (v *wave) approvals() (list []api.WaveApproval) {
+	const most = 10
+	for _, m := range v.imports {
+		if m.approval == nil {
+			continue
+		}
+		at := slices.IndexFunc(list, func(listed api.WaveApproval) bool { return sameApproval(listed.Approval, *m.approval) })
+		if at >= 0 {
+			list[at].VMs++
+		} else if len(list) < most {
+			list = append(list, api.WaveApproval{Approval: *m.approval, VMs: 1})
+		}
+	}
+	return list
+}
+
+func sameApproval(a, b api.Approval) bool {
+	return a.By == b.By && a.Ticket == b.Ticket && a.GivenAt.Equal(b.GivenAt) && a.At.Equal(b.At) && a.Expires.Equal(b.Expires)
 }
 
 func (v *wave) resumption() string {

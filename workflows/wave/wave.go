@@ -20,6 +20,7 @@ import (
 	"github.com/vmferry/vmferry/workflows/settings"
 	"github.com/vmferry/vmferry/workflows/status"
 	"github.com/vmferry/vmferry/workflows/step"
+	"github.com/vmferry/vmferry/workflows/version"
 )
 
 // Workflows has the package's workflows as its methods.
@@ -56,14 +57,19 @@ type wave struct {
 	notifier  notify.Notifier
 	// approvalAnnounced is true while the webhooks have been told that approval is needed.
 	approvalAnnounced bool
+	approvalsExpire   version.Change
 }
 
 // hold is what people have said against admissions, of a wave or of one group.
 type hold struct {
 	paused bool
+	// pausedFor is the reason that was given, if any.
+	pausedFor string
 	// until is the end of a deferral.
 	until time.Time
 }
+
+func (h hold) holds(now time.Time) bool { return h.paused || h.until.After(now) }
 
 // group is an app, or a VM on its own.
 type group struct {
@@ -129,6 +135,7 @@ func (w Workflows) Wave(root workflow.Context, input json.RawMessage) (api.WaveS
 		v.collect(ctx)
 		v.chargeBudget(ctx)
 		v.pursueRollbacks(ctx)
+		v.expireApprovals(ctx)
 		v.admit(ctx)
 		v.describe(ctx)
 		v.decided = false
@@ -152,6 +159,11 @@ func (w Workflows) newWave(ctx workflow.Context) (*wave, error) {
 	v.reports = workflow.GetSignalChannelWithOptions(ctx, membership.SignalReport, workflow.SignalChannelOptions{Description: "Sent by the wave's imports."})
 	err := workflow.SetQueryHandlerWithOptions(ctx, api.QueryStatus, func() (api.WaveStatus, error) { return v.status, nil },
 		workflow.QueryHandlerOptions{Description: "The wave's phase, and each VM's."})
+	if err != nil {
+		return nil, err
+	}
+	v.inbox.ReadElsewhere, v.approvalsExpire.ID = []string{membership.SignalReport}, "approvals-expire"
+	err = v.answerShutdowns(ctx)
 	if err != nil {
 		return nil, err
 	}

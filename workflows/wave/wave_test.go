@@ -150,7 +150,6 @@ func TestDecisionsAboutOneVMLeaveTheOthersAlone(t *testing.T) {
 	e.signalAt("2027-03-02 13:00", api.SignalDefer, api.Decision{VM: "c"})
 	e.signalAt("2027-03-02 13:01", api.SignalDefer, api.Decision{VM: "import-lab-c"})
 	e.signalAt("2027-03-02 14:00", api.SignalCancel, api.Decision{VM: "d"})
-	e.signalAt("2027-03-02 15:00", api.SignalCancel, api.Decision{VM: "nobody"})
 	status := e.run(warm+nightly+"paused: true\nvms: [a, b, c, d, e]", api.PhaseSucceeded)
 	e.assertStopped("a", "2027-03-02 02:00")
 	e.assertStopped("b", "2027-03-03 02:00")

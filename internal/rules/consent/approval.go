@@ -20,12 +20,20 @@ func FromInput(cutover, subject string, now time.Time) (*api.Approval, *api.Erro
 	if cutover == "" || cutover == api.CutoverApproval {
 		return nil, nil
 	}
-	decision := api.Decision{Reason: subject + " was started with cutover " + cutover}
-	if cutover != api.CutoverAuto {
+	decision := api.Decision{Reason: InputReason(cutover, subject)}
+	if cutover == api.CutoverAuto {
+		// It means whenever the copy is ready, which may take days.
+		decision.Expires = api.ExpiresNever
+	} else {
 		decision.At = cutover
 	}
 	approval, failure := ApprovalOf(decision, now)
 	return &approval, failure
+}
+
+// InputReason is the reason of the approval that FromInput returns.
+func InputReason(cutover, subject string) string {
+	return subject + " was started with cutover " + cutover
 }
 
 // Expired is false of a missing approval.
@@ -40,8 +48,13 @@ func Stands(approval *api.Approval, now time.Time) bool {
 
 // SameTerms reports whether an approval only repeats the standing one. A repeated "expires in 2h" does, though it ends later.
 // One that ends earlier does not: the standing approval is kept, so the earlier end would be dropped in silence.
+// For the same reason, only an approval that says nothing of its end repeats one that expires by default.
 func SameTerms(standing, repeated api.Approval) bool {
-	return standing.At.Equal(repeated.At) && standing.Expires.IsZero() == repeated.Expires.IsZero() && !repeated.Expires.Before(standing.Expires)
+	if standing.ExpiresByDefault && repeated.NoExpiry {
+		return false
+	}
+	asked := AskedExpiry(standing)
+	return standing.At.Equal(repeated.At) && asked.IsZero() == repeated.Expires.IsZero() && !repeated.Expires.Before(asked)
 }
 
 // Earliest returns the earlier of two deadlines. A zero time means no deadline.

@@ -14,6 +14,8 @@ type Consent struct {
 	Approval *api.Approval
 	// NeedsApproval is false only of a source that was off when last checked, and whose cutover nobody has held back since.
 	NeedsApproval bool
+	// Withdrawn is true from a withdrawal until the next approval. A check that finds the source off does not end it.
+	Withdrawn bool
 
 	// InWave is true if the import works only under permits. Permit is then the latest.
 	InWave bool
@@ -57,7 +59,7 @@ func (c Consent) DropExpired(now time.Time) (next Consent, expired *api.Approval
 func (c Consent) Approve(approval api.Approval, now time.Time) (Consent, *api.Error) {
 	switch {
 	case !Stands(c.Approval, now):
-		c.Approval = &approval
+		c.Approval, c.Withdrawn = &approval, false
 	case !SameTerms(*c.Approval, approval):
 		return c, ErrOtherTerms
 	}
@@ -65,11 +67,9 @@ func (c Consent) Approve(approval api.Approval, now time.Time) (Consent, *api.Er
 }
 
 // Withdraw takes the approval back. That also holds back a source that is off, and so needed none.
-// In a wave it counts even with no approval here, because the wave has one and would pass it on.
+// It counts even with no approval here: the source may be found off, or a wave may have one to pass on.
 func (c Consent) Withdraw() Consent {
-	if !c.InWave && c.Approval == nil {
-		return c
-	}
+	c.Withdrawn = true
 	return c.Spend().Needing(true)
 }
 
@@ -87,8 +87,8 @@ func (c Consent) WithoutApproval() Consent {
 	return c
 }
 
-// Needing sets NeedsApproval.
+// Needing sets NeedsApproval, which stays true after a withdrawal.
 func (c Consent) Needing(approval bool) Consent {
-	c.NeedsApproval = approval
+	c.NeedsApproval = approval || c.Withdrawn
 	return c
 }

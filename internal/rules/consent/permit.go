@@ -32,7 +32,7 @@ func (c Consent) WithPermit(p Permit, measured time.Duration) Consent {
 	if !lastStart.IsZero() {
 		lastStart = lastStart.Add(-max(measured-p.Downtime, 0))
 	}
-	c.Approval = new(*p.Approval)
+	c.Approval, c.Withdrawn = new(*p.Approval), false
 	c.Approval.Expires = Earliest(p.Approval.Expires, lastStart)
 	return c
 }

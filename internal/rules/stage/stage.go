@@ -28,6 +28,10 @@ type State struct {
 	Stage Stage
 	// Started is true once the target has been told to run.
 	Started bool
+	// InDoubt is true at GoingBack while the workflow has yet to learn whether the commit has landed, and it must go on after all.
+	InDoubt bool
+	// NoSource is true of an upload, which has nothing to shut down or to go back to.
+	NoSource bool
 
 	Cancel, Rollback, Accept *api.Decision
 }
@@ -35,6 +39,12 @@ type State struct {
 // Takes reports whether the decision with a signal's name would take effect now.
 // It returns false and no refusal for one that asks for what is happening anyway.
 func (s State) Takes(decision string, now api.ImportStatus) (takesEffect bool, refusal *api.Error) {
+	switch {
+	case s.NoSource && decision != api.SignalCancel:
+		return false, api.Errorf(api.CodeRefused, "An upload has no source, and takes only cancel.")
+	case s.InDoubt:
+		return false, api.Errorf(api.CodeRefused, "The workflow is finding out whether the commit has landed. See its status in a moment, and decide again.")
+	}
 	switch decision {
 	case api.SignalCutover:
 		if s.Stage != BeforeCutover || s.Cancel != nil {
@@ -70,6 +80,9 @@ func (s State) takesWithdrawal(now api.ImportStatus) (bool, *api.Error) {
 
 func (s State) takesCancel(now api.ImportStatus) (bool, *api.Error) {
 	if s.Stage == Committing || s.Stage == Committed || s.Stage > Committed && now.Active == api.SideTarget {
+		if s.NoSource {
+			return false, api.Errorf(api.CodeRefused, "It is too late: the upload's commit has begun. If you do not want it, let it end, and delete the VMInstance and its VMDisks.")
+		}
 		return false, tooLate(now, " It has committed to the target: use rollback to go back.")
 	}
 	return s.Stage < GoingBack && s.Cancel == nil, nil

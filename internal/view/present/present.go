@@ -126,8 +126,11 @@ func Approval(a api.Approval) string {
 	if !a.At.IsZero() {
 		parts = append(parts, "for "+api.FormatTime(a.At))
 	}
-	if !a.Expires.IsZero() {
+	switch {
+	case !a.Expires.IsZero():
 		parts = append(parts, "expires "+api.FormatTime(a.Expires))
+	case a.NoExpiry:
+		parts = append(parts, "does not expire")
 	}
 	if a.Reason != "" {
 		parts = append(parts, a.Reason)

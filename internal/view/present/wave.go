@@ -62,6 +62,9 @@ func WaveRows(s api.WaveStatus, now time.Time, live bool) []Row {
 	} else if left != nil {
 		rows = append(rows, Row{"Failure budget", Count(*left, "failure", "failures") + " left"})
 	}
+	for _, approval := range s.Approvals {
+		rows = append(rows, Row{"Approval", Count(approval.VMs, "VM", "VMs") + ", " + Approval(approval.Approval)})
+	}
 	for _, notice := range s.Notices {
 		rows = append(rows, Row{"Notice", api.FormatTime(notice.At) + ": " + notice.Message})
 	}
