@@ -92,6 +92,7 @@ var (
 
 // Waves.
 var (
-	Survey      = Definition[api.Wave, Surveyed]{"Survey"}
-	WaitForNews = Definition[NewsInput, News]{"WaitForNews"}
+	Survey       = Definition[SurveyInput, Surveyed]{"Survey"}
+	WaitForNews  = Definition[NewsInput, News]{"WaitForNews"}
+	ReleaseHolds = Definition[api.ImportRef, api.Released]{"ReleaseHolds"}
 )

@@ -7,10 +7,19 @@ import (
 	"github.com/vmferry/vmferry/internal/wave/schedule"
 )
 
+// SurveyInput is the argument of Survey.
+type SurveyInput struct {
+	api.Wave
+	// Scheduled is true if a schedule started the wave.
+	Scheduled bool `json:"scheduled,omitempty"`
+}
+
 // Surveyed is a wave as vCenter and the cluster have it.
 type Surveyed struct {
 	// VMs are the wave's, or those of its next batch.
 	VMs []SurveyedVM `json:"vms"`
+	// Others are those that are not in the batch, with only their names and notes.
+	Others []SurveyedVM `json:"others,omitempty"`
 	// Imported counts the wave's VMs that are imported already, in this batch or not.
 	Imported int `json:"imported,omitempty"`
 	// Problems stop the wave as a whole.
@@ -31,6 +40,10 @@ type SurveyedVM struct {
 	Done *api.ImportStatus `json:"done,omitempty"`
 	// Problem is what its preflight would say now.
 	Problem *api.Error `json:"problem,omitempty"`
+	// LeftAlone makes Problem its outcome: the wave must not try it.
+	LeftAlone bool `json:"leftAlone,omitempty"`
+	// Note is for the check of a wave.
+	Note string `json:"note,omitempty"`
 }
 
 // NewsInput is the argument of WaitForNews.

@@ -33,7 +33,7 @@ const (
 
 // Ended reports whether the phase is an outcome.
 func (p Phase) Ended() bool {
-	return p == PhaseSucceeded || p == PhaseFailed || p == PhaseCanceled || p == PhaseRolledBack
+	return p == PhaseSucceeded || p == PhaseFailed || p == PhaseCanceled || p == PhaseRolledBack || p == PhaseHeld
 }
 
 // Side is one of the two copies of a VM.
@@ -80,6 +80,8 @@ type ImportStatus struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Notices are the latest things worth knowing, such as an ignored signal.
 	Notices []Notice `json:"notices,omitempty"`
+	// Unverified is true of a success whose checks were skipped because the target stays halted, or that was accepted without passing.
+	Unverified bool `json:"unverified,omitempty"`
 	// AlreadyImported is true when this run found the work done and changed nothing.
 	AlreadyImported bool   `json:"alreadyImported,omitempty"`
 	Error           *Error `json:"error,omitempty"`

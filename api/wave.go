@@ -22,9 +22,11 @@ const (
 type Wave struct {
 	APIVersion string `json:"apiVersion"`
 	// Name is the wave's workflow id, unless it is given another.
-	Name     string      `json:"name"`
-	Source   string      `json:"source"`
-	Defaults WaveOptions `json:"defaults,omitzero"`
+	Name   string `json:"name"`
+	Source string `json:"source"`
+	// ExpectVCenter refuses a source that is another one.
+	ExpectVCenter ExpectedVCenter `json:"vcenter,omitzero"`
+	Defaults      WaveOptions     `json:"defaults,omitzero"`
 	// Cutover is CutoverApproval (the default), CutoverAuto or a time.
 	Cutover string `json:"cutover,omitempty"`
 	// MaxConcurrent bounds the imports that copy or cut over at once.
@@ -90,13 +92,15 @@ type App struct {
 type WaveVM struct {
 	// VM is an id (vm-42), a name or an inventory path.
 	VM string `json:"vm"`
+	// Expect refuses a VM that is another one.
+	Expect ExpectedVM `json:"expect,omitzero"`
 	WaveOptions
 }
 
 // MarshalJSON writes a VM with no options as its name.
 func (v WaveVM) MarshalJSON() ([]byte, error) {
 	type object WaveVM
-	if reflect.ValueOf(v.WaveOptions).IsZero() {
+	if v.Expect == (ExpectedVM{}) && reflect.ValueOf(v.WaveOptions).IsZero() {
 		return json.Marshal(v.VM)
 	}
 	return json.Marshal(object(v))

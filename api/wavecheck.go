@@ -20,6 +20,19 @@ type WaveCheck struct {
 	// DiskMiBPerSecond is the rate behind the forecasts. It is zero if they rest on the defaults.
 	DiskMiBPerSecond float64    `json:"diskMiBPerSecond,omitempty"`
 	Forecasts        []Forecast `json:"forecasts,omitempty"`
+	// VMs are all the wave's, in its order, whether in the next batch or not.
+	VMs []CheckedVM `json:"vms,omitempty"`
+}
+
+// CheckedVM is the VM behind an entry of a wave.
+type CheckedVM struct {
+	// VM is the entry as it is written.
+	VM  string `json:"vm"`
+	App string `json:"app,omitempty"`
+	// Source is empty if no VM was found.
+	Source Source `json:"source,omitzero"`
+	// Note says how it stands, if it is not simply running and to be imported.
+	Note string `json:"note,omitempty"`
 }
 
 // Forecast is what is expected of an app, or of a VM on its own.

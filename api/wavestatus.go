@@ -66,6 +66,9 @@ type Totals struct {
 	Failed         int `json:"failed"`
 	Canceled       int `json:"canceled"`
 	RolledBack     int `json:"rolledBack"`
+	Held           int `json:"held,omitempty"`
+	// Unverified counts those of Succeeded that have not passed their checks.
+	Unverified int `json:"unverified,omitempty"`
 }
 
 // TotalsOf returns the totals of a wave's imports.
@@ -73,6 +76,8 @@ func TotalsOf(imports []ImportStatus) Totals {
 	t := Totals{VMs: len(imports)}
 	for i := range imports {
 		switch s := &imports[i]; {
+		case s.Phase == PhaseSucceeded && s.Unverified:
+			t.Succeeded, t.Unverified = t.Succeeded+1, t.Unverified+1
 		case s.Phase == PhaseSucceeded:
 			t.Succeeded++
 		case s.Phase == PhaseFailed:
@@ -81,6 +86,8 @@ func TotalsOf(imports []ImportStatus) Totals {
 			t.Canceled++
 		case s.Phase == PhaseRolledBack:
 			t.RolledBack++
+		case s.Phase == PhaseHeld:
+			t.Held++
 		case s.Phase == PhaseNeedsAttention:
 			t.NeedsAttention++
 		case s.Admitted:
@@ -96,7 +103,7 @@ func TotalsOf(imports []ImportStatus) Totals {
 // Its text is cut short, so that 500 entries fit in one of Temporal's payloads.
 func (s ImportStatus) Following(own ImportStatus) ImportStatus {
 	s.Phase, s.WaitingFor, s.Message, s.Error = own.Phase, shorten(own.WaitingFor, 200), shorten(own.Message, 300), own.Error.Brief()
-	s.Active, s.Engine, s.Progress, s.AlreadyImported = own.Active, own.Engine, own.Progress, own.AlreadyImported
+	s.Active, s.Engine, s.Progress, s.AlreadyImported, s.Unverified = own.Active, own.Engine, own.Progress, own.AlreadyImported, own.Unverified
 	if own.Target.Name != "" {
 		s.Target = Target{Namespace: own.Target.Namespace, Name: own.Target.Name}
 	}

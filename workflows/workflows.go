@@ -38,6 +38,7 @@ func Register(registry Registry, t timing.Timing, searchAttributes bool, engines
 	add(api.WorkflowWave, waves.Wave)
 	add(api.WorkflowCheckWave, waves.CheckWave)
 	add(api.WorkflowRollbackApp, waves.RollbackApp)
+	add(api.WorkflowRelease, waves.Release)
 	add(api.WorkflowUpload, upload.Workflows{Worker: worker}.Upload)
 	add(api.WorkflowRetire, retire.Workflows{Worker: worker}.Retire)
 	add(api.WorkflowNotify, notify.Workflows{Worker: worker}.Notify)

@@ -17,8 +17,8 @@ import (
 )
 
 // requestShutdown asks the guest to stop. It returns false, having done nothing,
-// if the source runs and there is no approval in force: this step may run long
-// after it was decided on.
+// if the source runs, or was stopped by hand, and there is no approval in force:
+// this step may run long after it was decided on.
 func requestShutdown(ctx context.Context, imp *execution.Import, in activities.ShutdownInput) (bool, error) {
 	begun := imp.Record.CuttingOver()
 	if !begun {
@@ -45,7 +45,7 @@ func requestShutdown(ctx context.Context, imp *execution.Import, in activities.S
 	switch approved := in.Approval != nil && (in.Approval.Expires.IsZero() || time.Now().Before(in.Approval.Expires)); {
 	case power == machine.PoweredOff && begun:
 		return true, nil
-	case power == machine.PoweredOff:
+	case power == machine.PoweredOff && (approved || !imp.Record.WasRunning):
 		return true, imp.Update(ctx, func(rec *record.Record) {
 			rec.Approval, rec.Shutdown = in.Approval, &record.Shutdown{RequestedAt: time.Now().UTC()}
 			rec.Log(record.BeganOff, approver(in.Approval))

@@ -29,6 +29,9 @@ func turnBack(ctx context.Context, run *execution.Run, in activities.GoBackInput
 			rec.Commit()
 		} else if !rec.Committed() && !rec.GoingBack {
 			rec.GoingBack = true
+			if app.Begun {
+				rec.BeginIfStoppedByHand()
+			}
 			rec.Log("turned back", in.Who)
 		}
 	})

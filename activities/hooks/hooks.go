@@ -101,6 +101,9 @@ func hooksDue(ctx context.Context, imp *execution.Import, in activities.HooksInp
 		err = imp.Wait(ctx, execution.Deadline{Limit: imp.Timing.Cleanup, Code: api.CodeHookFailed, Advice: "The afterRollback hooks were not run."},
 			func() (string, error) { return jobs(imp).Stop(ctx, owner) })
 		return err == nil && (in.OfApp || needsUndoing(imp.Record)), err
+	case in.Point == api.HookBeforeShutdown && !in.OfApp:
+		// A guest that was stopped by hand has nothing for a hook to drain.
+		return imp.Record.VM.Power != machine.PoweredOff, nil
 	case in.Point == api.HookAfterStart && in.OfApp:
 		return awaitLastTier(ctx, imp)
 	}

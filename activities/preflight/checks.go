@@ -13,6 +13,7 @@ import (
 	"github.com/vmferry/vmferry/internal/engine"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/hardware"
+	"github.com/vmferry/vmferry/internal/rules/identity"
 	"github.com/vmferry/vmferry/internal/rules/machine"
 	"github.com/vmferry/vmferry/internal/rules/readiness"
 )
@@ -72,6 +73,9 @@ func (c Checker) Check(ctx context.Context, imp *execution.Import, when Moment) 
 		rec.Transfer.Engine, rec.Transfer.Reason, rec.Transfer.Staging = transfer.Engine, transfer.Reason, staging
 		rec.VM, rec.WasRunning, rec.Target, rec.Hardware = vm, running, target, design.Spec
 		rec.NotCarriedOver, rec.Warnings = design.NotCarriedOver, slices.Concat(findings.Warnings, design.Warnings, warnings, fluxWarnings, fenceWarnings)
+		if rec.SkipsChecks() {
+			rec.Warnings = append(rec.Warnings, "The source is off, so the target stays halted and its checks are skipped.")
+		}
 	}
 	if err != nil {
 		return note, err
@@ -104,6 +108,9 @@ func (c Checker) checkSource(ctx context.Context, imp *execution.Import, when Mo
 	if vm, err = imp.LiveVM(ctx); err != nil {
 		return vm, nil, findings, err
 	}
+	if refusal := identity.CheckUnchanged(rec.VM, vm); refusal != nil {
+		return vm, nil, findings, refusal
+	}
 	if rec.Transfer.Engine == "" {
 		rec.Transfer.Engine, rec.Transfer.Reason = c.Engines.Choose(rec.Input, imp.Source)
 	}
@@ -120,7 +127,7 @@ func (c Checker) checkSource(ctx context.Context, imp *execution.Import, when Mo
 	}
 	findings = readiness.CheckVM(vm, mode)
 	findings.Warnings = append(findings.Warnings, warnings...)
-	if findings.Err() != nil || vm.Power != machine.PoweredOn {
+	if findings.Err() != nil || vm.Power != machine.PoweredOn && !rec.WasRunning {
 		return vm, e, findings, findings.Err()
 	}
 	vcenter, err := imp.VCenter(ctx)

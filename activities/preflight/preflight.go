@@ -26,7 +26,7 @@ func (c Checker) Register(r *execution.Registry) {
 
 // Result is what a workflow is told of an import that may go ahead.
 func Result(rec *record.Record) activities.Checked {
-	return activities.Checked{Status: rec.Status(), Running: rec.VM.Power == machine.PoweredOn, CopyKey: rec.VM.CopyKey()}
+	return activities.Checked{Status: rec.Status(), Running: rec.WasRunning || rec.VM.Power == machine.PoweredOn, CopyKey: rec.VM.CopyKey()}
 }
 
 // preflight checks first and then takes the record, so a refusal leaves nothing behind.
@@ -42,6 +42,9 @@ func (c Checker) preflight(ctx context.Context, run *execution.Run, in activitie
 	case rec != nil && rec.Holder != nil:
 		return activities.Checked{}, run.RefuseHeld(ctx, rec)
 	default:
+		if refusal := RefuseOnHold(rec, in.VM.Wave); refusal != nil {
+			return activities.Checked{}, refusal
+		}
 		if rec, err = c.checkAndTake(ctx, run, in); err != nil {
 			return activities.Checked{}, err
 		}
@@ -65,7 +68,7 @@ func AlreadyImported(ctx context.Context, earlier *execution.Import) (activities
 // Draft is a record as far as it can be filled in before any check.
 func Draft(in api.ImportInput, uuid string, vm activities.Resolved) *record.Record {
 	return &record.Record{
-		Input: in, VCenterUUID: uuid, Stage: record.Copying, Active: api.SideSource,
+		Input: in, VCenterUUID: uuid, Stage: record.Copying, Active: api.SideSource, WasRunning: vm.Wave != nil && vm.Wave.Running,
 		VM:     machine.VM{Entry: machine.Entry{ID: vm.Source.ID, Path: vm.Source.Path}},
 		Target: api.Target{Namespace: in.Namespace, Name: cmp.Or(in.Name, vm.Name), StorageClass: in.StorageClass},
 	}
@@ -82,15 +85,19 @@ func (c Checker) checkAndTake(ctx context.Context, run *execution.Run, in activi
 	if rec.Name() != in.Record {
 		return nil, api.Errorf(api.CodeSourceInvalid, "Source %q was pointed at another vCenter just now. Start the import again.", in.Input.Source)
 	}
-	apply, err := c.Check(ctx, run.On(rec), AtStart)
-	if err != nil {
+	if err := c.FirstCheck(ctx, run.On(rec), cmp.Or(in.VM.Wave, &activities.WaveTerms{}).Expect); err != nil {
 		return nil, err
 	}
-	apply(rec)
+	if refusal := RefuseSkippedChecks(rec, in.VM.Wave); refusal != nil {
+		return nil, refusal
+	}
 	rec.Log("started", api.Decision{})
 	return run.Records().Take(ctx, rec, func(previous *record.Record) error {
 		if previous.Holder != nil || previous.Active == api.SideTarget {
 			return run.RefuseHeld(ctx, previous)
+		}
+		if refusal := RefuseOnHold(previous, in.VM.Wave); refusal != nil {
+			return refusal
 		}
 		return nil
 	})

@@ -3,6 +3,8 @@ package wave
 import (
 	"cmp"
 	"context"
+	"errors"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -11,7 +13,10 @@ import (
 	"github.com/vmferry/vmferry/activities/preflight"
 	"github.com/vmferry/vmferry/activities/slots"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/rules/machine"
+	"github.com/vmferry/vmferry/internal/adapter/vsphere"
+	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/rules/identity"
+	"github.com/vmferry/vmferry/internal/view/text"
 	"github.com/vmferry/vmferry/internal/wave/schedule"
 	"github.com/vmferry/vmferry/internal/wave/wavefile"
 )
@@ -29,12 +34,24 @@ type surveyedVM struct {
 }
 
 // survey finds a wave's VMs and runs the preflight of each, without taking a record or changing anything.
-func (s surveyor) survey(ctx context.Context, run *execution.Run, wave api.Wave) (result activities.Surveyed, err error) {
-	members := wavefile.Members(wave)
-	all, err := s.surveyAll(ctx, run, wave.Source, members, &result)
+func (s surveyor) survey(ctx context.Context, run *execution.Run, in activities.SurveyInput) (result activities.Surveyed, err error) {
+	wave, members := in.Wave, wavefile.Members(in.Wave)
+	vcenter, uuid, err := run.Login(ctx, wave.Source)
 	if err != nil {
 		return result, err
 	}
+	ledger, err := run.Records().Ledger(ctx, uuid)
+	if err != nil {
+		return result, err
+	}
+	result.Samples, result.Limits = ledger.Samples, schedule.Limits{PerHost: run.Source.MaxDisksPerHost, PerDatastore: run.Source.MaxDisksPerDatastore}
+	all, err := s.surveyAll(ctx, run, vcenter, uuid, members, in.Scheduled)
+	if err != nil {
+		return result, err
+	}
+	result.Problems = mismatches(run, wave, uuid, members, all)
+	keepAppsWhole(members, all)
+	noteAwaitedChecks(wave, members, all)
 	ids, targets, standings := make([]string, len(all)), make([]string, len(all)), make([]wavefile.Standing, len(all))
 	for i, vm := range all {
 		if ids[i], targets[i], standings[i] = vm.VM.Source.ID, cmp.Or(members[i].Input.Name, vm.VM.Name), vm.standing; vm.Done != nil {
@@ -44,11 +61,16 @@ func (s surveyor) survey(ctx context.Context, run *execution.Run, wave api.Wave)
 	batch := all
 	if wave.Batch > 0 {
 		batch = nil
-		for _, i := range wavefile.Batch(wave, members, standings) {
-			batch = append(batch, all[i])
+		taken := wavefile.Batch(wave, members, standings)
+		for i, vm := range all {
+			if slices.Contains(taken, i) {
+				batch = append(batch, vm)
+			} else {
+				result.Others = append(result.Others, vm.brief())
+			}
 		}
 	}
-	result.Problems = wavefile.Clashes(members, ids, targets)
+	result.Problems = append(result.Problems, wavefile.Clashes(members, ids, targets)...)
 	err = s.surveyQuota(ctx, run, members, batch, &result)
 	result.VMs = make([]activities.SurveyedVM, len(batch))
 	for i, vm := range batch {
@@ -57,11 +79,7 @@ func (s surveyor) survey(ctx context.Context, run *execution.Run, wave api.Wave)
 	return result, err
 }
 
-func (s surveyor) surveyAll(ctx context.Context, run *execution.Run, source string, members []wavefile.Member, result *activities.Surveyed) ([]surveyedVM, error) {
-	vcenter, uuid, err := run.Login(ctx, source)
-	if err != nil {
-		return nil, err
-	}
+func (s surveyor) surveyAll(ctx context.Context, run *execution.Run, vcenter *vsphere.VCenter, uuid string, members []wavefile.Member, scheduled bool) ([]surveyedVM, error) {
 	estate, err := preflight.ReadEstate(ctx, run, vcenter, uuid)
 	if err != nil {
 		return nil, err
@@ -70,11 +88,6 @@ func (s surveyor) surveyAll(ctx context.Context, run *execution.Run, source stri
 	if err != nil {
 		return nil, err
 	}
-	ledger, err := run.Records().Ledger(ctx, uuid)
-	if err != nil {
-		return nil, err
-	}
-	result.Samples, result.Limits = ledger.Samples, schedule.Limits{PerHost: run.Source.MaxDisksPerHost, PerDatastore: run.Source.MaxDisksPerDatastore}
 	all := make([]surveyedVM, len(members))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelChecks)
@@ -84,6 +97,7 @@ func (s surveyor) surveyAll(ctx context.Context, run *execution.Run, source stri
 			vm.Member, vm.standing = i, wavefile.Troubled
 			var err error
 			if vm.VM, err = estate.Resolve(member.Input.VM); err == nil {
+				vm.VM.Wave = &activities.WaveTerms{Expect: member.Expect, Scheduled: scheduled}
 				err = s.surveyVM(ctx, run, member.Input, uuid, vm)
 			}
 			// Names repeat across datacenters, and ids tell people nothing.
@@ -93,6 +107,9 @@ func (s surveyor) surveyAll(ctx context.Context, run *execution.Run, source stri
 			}
 			if problem := run.Permanent(err, 1); problem != nil {
 				vm.Problem = (&api.Error{Code: problem.Code, Message: run.Scrub(problem.Message)}).Brief()
+				if vm.LeftAlone {
+					vm.leaveAlone()
+				}
 				return nil //nolint:nilerr // it is this VM's problem, and not the survey's
 			}
 			return err
@@ -117,26 +134,55 @@ func (s surveyor) surveyVM(ctx context.Context, run *execution.Run, in api.Impor
 		return err
 	}
 	if current != nil && current.Imported() {
-		checked, err := preflight.AlreadyImported(ctx, run.About(current))
-		vm.Load, vm.standing, vm.Done = schedule.VM{}, wavefile.Imported, new(api.ImportStatus{ID: current.ID}.Following(checked.Status))
-		return err
+		return vm.surveyImported(ctx, run.About(current))
 	}
-	trial := run.About(preflight.Draft(in, uuid, vm.VM))
-	apply, problem := s.checker.Check(ctx, trial, preflight.AtStart)
-	if apply != nil {
-		apply(trial.Record)
-	} else {
-		if trial.Record.VM, err = trial.LiveVM(ctx); err != nil {
-			return cmp.Or(problem, err)
-		}
-		trial.Record.WasRunning = trial.Record.VM.Power == machine.PoweredOn
+	trial, terms := run.About(preflight.Draft(in, uuid, vm.VM)), vm.VM.Wave
+	problem := s.checker.FirstCheck(ctx, trial, terms.Expect)
+	if rec := trial.Record; rec.VM.Power != "" {
+		vm.Load, vm.trial, vm.Note = slots.Load(rec.VM), trial, note(rec, current)
+		terms.Expect.UUID = cmp.Or(rec.VM.InstanceUUID, terms.Expect.UUID)
 	}
-	vm.Load, vm.trial = slots.Load(trial.Record.VM), trial
-	switch {
+	refusal, _ := errors.AsType[*api.Error](problem)
+	switch onHold := preflight.RefuseOnHold(current, terms); {
+	case refusal != nil && refusal.Code == api.CodeVMMismatch:
+	case onHold != nil:
+		vm.LeftAlone, vm.Note = true, "held"
+		return onHold
+	case refusal != nil && refusal.Code == api.CodeVMRenamed:
+		vm.LeftAlone, vm.Note = true, "renamed"
 	case current != nil && current.Holder != nil:
 		return trial.RefuseHeld(ctx, current)
 	case problem == nil && current == nil:
 		vm.standing = wavefile.Fresh
 	}
 	return problem
+}
+
+// surveyImported goes by the VM as it was imported, since a retirement renames or destroys it.
+// A VM that is no longer as its import left it is no success, and must not be imported again either.
+func (vm *surveyedVM) surveyImported(ctx context.Context, earlier *execution.Import) error {
+	if refusal := identity.CheckVM(vm.VM.Wave.Expect, earlier.Record.VM); refusal != nil && refusal.Code == api.CodeVMMismatch {
+		return refusal
+	}
+	checked, err := preflight.AlreadyImported(ctx, earlier)
+	if err != nil {
+		vm.LeftAlone, vm.Note = true, "imported, and changed since"
+		return err
+	}
+	vm.Load, vm.standing, vm.Note = schedule.VM{}, wavefile.Imported, "imported already"
+	vm.Done = new(api.ImportStatus{ID: earlier.Record.ID}.Following(checked.Status))
+	return nil
+}
+
+// note says what is unusual about a VM that is still to be imported. last is its record, or nil.
+func note(trial, last *record.Record) string {
+	switch {
+	case last != nil && last.Hold() != nil:
+		return "held from schedules until `vmferry release " + text.Shell(last.ID) + "`"
+	case trial.SkipsChecks():
+		return "off: its target stays halted, and its checks are skipped"
+	case !trial.WasRunning:
+		return "off: its target stays halted"
+	}
+	return ""
 }

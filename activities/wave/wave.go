@@ -1,4 +1,4 @@
-// Package wave holds the activities of a wave. They only read.
+// Package wave holds the activities of a wave. They only read, but for the release of a hold.
 package wave
 
 import (
@@ -11,4 +11,5 @@ import (
 func Register(r *execution.Registry, checker preflight.Checker) {
 	execution.Define(r, activities.Survey, surveyor{checker}.survey)
 	execution.Define(r, activities.WaitForNews, waitForNews)
+	execution.Define(r, activities.ReleaseHolds, releaseHolds)
 }

@@ -114,7 +114,7 @@ func (a *app) printList(list listDocument) error {
 		} else if s.Error != nil {
 			detail = string(s.Error.Code)
 		}
-		rows = append(rows, []string{s.ID, s.Source.Name, present.TargetName(s.Target), string(s.Phase), copied, detail})
+		rows = append(rows, []string{s.ID, s.Source.Name, present.TargetName(s.Target), present.Phase(s), copied, detail})
 	}
 	for _, u := range list.Unread {
 		rows = append(rows, []string{u.ID, "-", "-", "unknown", "-", u.Reason})

@@ -110,7 +110,7 @@ func (t *tracker) tellProgress(p *api.Progress) {
 
 func waiting(s api.ImportStatus) string {
 	if s.WaitingFor == "" {
-		return string(s.Phase)
+		return present.Phase(s)
 	}
 	return string(s.Phase) + ": waiting for " + s.WaitingFor
 }

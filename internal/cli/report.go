@@ -80,9 +80,12 @@ func (a *app) writeReport(r audit.Report) error {
 	rows := [][]string{{"ID", "VM", "WAVE", "APP", "OUTCOME", "APPROVED BY", "TICKET", "EXPECTED", "DOWNTIME", "CHECKS"}}
 	var left []string
 	for _, i := range r.Imports {
-		outcome := string(i.Phase)
+		outcome := i.OutcomeText()
 		if i.Error != nil && string(i.Error.Code) != outcome {
 			outcome += " (" + string(i.Error.Code) + ")"
+		}
+		if i.Held != "" {
+			outcome += ", held"
 		}
 		if i.Superseded {
 			outcome += ", imported again later"
@@ -99,9 +102,12 @@ func (a *app) writeReport(r audit.Report) error {
 	if left != nil {
 		left = append([]string{"", "Left behind:"}, left...)
 	}
-	t := r.Totals
-	return errors.Join(a.printTable(rows), a.printLines(append(left, "", fmt.Sprintf("%s of %s: %d succeeded, %d failed, %d canceled, %d rolled back, %d open. Longest downtime: %s.",
-		text.Count(t.Imports, "import"), text.Count(t.VMs, "VM"), t.Succeeded, t.Failed, t.Canceled, t.RolledBack, t.Open, cmp.Or(t.LongestDowntime, "none")),
+	t, unverified := r.Totals, ""
+	if t.Unverified > 0 {
+		unverified = fmt.Sprintf(" (%d not verified)", t.Unverified)
+	}
+	return errors.Join(a.printTable(rows), a.printLines(append(left, "", fmt.Sprintf("%s of %s: %d succeeded%s, %d failed, %d canceled, %d rolled back, %d open. Longest downtime: %s.",
+		text.Count(t.Imports, "import"), text.Count(t.VMs, "VM"), t.Succeeded, unverified, t.Failed, t.Canceled, t.RolledBack, t.Open, cmp.Or(t.LongestDowntime, "none")),
 		"A VM that was refused or never started has no record, and is not counted.")))
 }
 
@@ -120,7 +126,8 @@ func (a *app) printHistory(imports []audit.Import) error {
 			rows = append(rows, nil)
 		}
 		add("Import:", i.ID)
-		add("Outcome:", string(i.Phase))
+		add("Outcome:", i.OutcomeText())
+		add("Held:", i.Held)
 		if i.Superseded {
 			add("", "The VM has been imported again since.")
 		}

@@ -74,7 +74,7 @@ func interest(s api.ImportStatus) int {
 		return 4
 	case s.Admitted:
 		return 3
-	case s.Phase == api.PhaseFailed:
+	case s.Phase == api.PhaseFailed || s.Phase == api.PhaseHeld || s.Unverified:
 		return 2
 	case !s.Phase.Ended():
 		return 1
@@ -124,7 +124,7 @@ func (w *waveScreen) update(s api.WaveStatus, now time.Time) {
 		w.tell(now, notice.At.String()+notice.Message, notice.Message)
 	}
 	for i, entry := range s.Imports {
-		line := entry.Source.Name + ": " + string(entry.Phase)
+		line := entry.Source.Name + ": " + present.Phase(entry)
 		if p := entry.Progress; p != nil && p.Percent >= 10 && p.Percent < 100 && (entry.Phase == api.PhaseCopying || entry.Phase == api.PhasePrecopying) {
 			line += fmt.Sprintf(", past %d%%", p.Percent/10*10)
 		}

@@ -2,8 +2,8 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,8 +20,9 @@ func (a *app) waveValidateCommand() *cobra.Command {
 		Use: "validate FILE", Short: "Report every problem of a wave, and how long it should take", Args: cobra.ExactArgs(1),
 		Long: `Report every problem of a wave, with its line. Nothing is changed.
 
-Unless --offline, a worker then runs each VM's preflight, counts the quota for the
-wave as a whole, and checks that each cutover fits a window.
+Unless --offline, a worker then names the VM behind each entry, compares it with what
+the file expects, runs its preflight, counts the quota for the wave as a whole, and
+checks that each cutover fits a window.
 
 Exit status: 0 no problems, 1 problems with VMs, quota or windows, 2 problems in the file.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -61,8 +62,13 @@ func (a *app) printCheck(path string, wave api.Wave, check api.WaveCheck, offlin
 		return a.printJSON(checkDocument{len(check.Problems) == 0, check})
 	}
 	var lines []string
+	if len(check.VMs) > 0 {
+		if err := errors.Join(a.printTable(checkedRows(check.VMs)), a.print("")); err != nil {
+			return err
+		}
+	}
 	if len(check.Forecasts) > 0 {
-		if err := a.printTable(forecastRows(check.Forecasts)); err != nil {
+		if err := a.printTable(forecastRows(check)); err != nil {
 			return err
 		}
 		basis := "the default rates, since no copy from this vCenter has been timed"
@@ -86,9 +92,25 @@ func (a *app) printCheck(path string, wave api.Wave, check api.WaveCheck, offlin
 	return a.printLines(lines)
 }
 
-func forecastRows(forecasts []api.Forecast) [][]string {
+func checkedRows(vms []api.CheckedVM) [][]string {
+	rows := [][]string{{"ID", "NAME", "PATH", "APP", "NOTE"}}
+	for _, vm := range vms {
+		row := []string{vm.Source.ID, vm.Source.Name, vm.Source.Path, cmp.Or(vm.App, "-"), cmp.Or(vm.Note, "-")}
+		if vm.Source.ID == "" {
+			row = []string{"-", vm.VM, "-", cmp.Or(vm.App, "-"), "not found"}
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func forecastRows(check api.WaveCheck) [][]string {
+	names := map[string]string{}
+	for _, vm := range check.VMs {
+		names[vm.VM] = vm.Source.Name
+	}
 	rows := [][]string{{"APP OR VM", "VMS", "PRECOPY", "DOWNTIME", "EARLIEST CUTOVER"}}
-	for _, f := range forecasts {
+	for _, f := range check.Forecasts {
 		precopy, earliest := "-", "-"
 		if f.Precopy != "" {
 			precopy = present.Length(f.Precopy.Value())
@@ -96,7 +118,7 @@ func forecastRows(forecasts []api.Forecast) [][]string {
 		if !f.Earliest.IsZero() {
 			earliest = present.Moment(f.Earliest)
 		}
-		rows = append(rows, []string{cmp.Or(f.App, strings.Join(f.VMs, ", ")), fmt.Sprint(len(f.VMs)), precopy, present.Length(f.Downtime.Value()), earliest})
+		rows = append(rows, []string{cmp.Or(f.App, names[f.VMs[0]], f.VMs[0]), fmt.Sprint(len(f.VMs)), precopy, present.Length(f.Downtime.Value()), earliest})
 	}
 	return rows
 }

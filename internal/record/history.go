@@ -116,6 +116,19 @@ func (r *Record) Latest() Import {
 	return i
 }
 
+// Unverified reports whether the import succeeded with a check that has not passed, or by being accepted.
+func (i Import) Unverified() bool {
+	return i.Outcome == api.PhaseSucceeded && (slices.ContainsFunc(i.Timeline, func(e Event) bool { return e.What == Accepted }) ||
+		slices.ContainsFunc(i.Checks, func(c CheckResult) bool { return c.At.IsZero() || c.Failure != "" }))
+}
+
+// InWave reports whether a wave's id is name, or that of a firing of the schedule name, which has its time added.
+func InWave(id, name string) bool {
+	fired, scheduled := strings.CutPrefix(id, name+"-")
+	_, err := time.Parse(time.RFC3339, fired)
+	return id == name || scheduled && err == nil
+}
+
 // Result is the latest result of a check. It has no time if the check has not run.
 func (v Verification) Result(check api.Check) CheckResult {
 	if at := slices.IndexFunc(v.Checks, func(c CheckResult) bool { return c.Check == check }); at >= 0 {
@@ -160,7 +173,7 @@ func (r *Record) Imports() []Import { return slices.Concat(r.Earlier, []Import{r
 // Succeed makes r the import that follows previous, which has ended. When room
 // runs out the oldest imports lose their timelines, and then their places.
 func (r *Record) Succeed(previous *Record) {
-	r.Earlier, r.Forgotten = previous.Imports(), previous.Forgotten
+	r.Earlier, r.Forgotten, r.EarlierHold = previous.Imports(), previous.Forgotten, previous.Hold()
 	for len(r.Earlier) > maxEarlier {
 		r.Earlier, r.Forgotten = r.Earlier[1:], r.Forgotten+1
 	}

@@ -65,6 +65,10 @@ type Record struct {
 	Retiring   *Holder     `json:"retiring,omitempty"`
 	Retirement *Retirement `json:"retirement,omitempty"`
 
+	// EarlierHold is the hold that the VM had when this import began. ReleasedAt ends that one and the import's own.
+	EarlierHold *Hold     `json:"earlierHold,omitempty"`
+	ReleasedAt  time.Time `json:"releasedAt,omitzero"`
+
 	Outcome  api.Phase  `json:"outcome,omitempty"`
 	Error    *api.Error `json:"error,omitempty"`
 	Timeline []Event    `json:"timeline"`
@@ -147,6 +151,18 @@ func (r *Record) HeldBy(holder Holder) bool { return r.Holder != nil && *r.Holde
 // StartsTarget reports whether the import is to leave the target running.
 func (r *Record) StartsTarget() bool { return r.WasRunning && !r.Input.NoStart }
 
+// SkipsChecks reports whether the import has checks, and a target that it leaves halted.
+func (r *Record) SkipsChecks() bool { return len(r.Input.Checks) > 0 && !r.StartsTarget() }
+
+// BeginIfStoppedByHand counts a source that its owner has stopped as part of its app's cutover, though its tier's
+// turn has not come. Going back then starts it with the others.
+func (r *Record) BeginIfStoppedByHand() {
+	if r.Shutdown == nil && r.WasRunning && r.VM.Power == machine.PoweredOff {
+		r.Shutdown = &Shutdown{RequestedAt: time.Now().UTC()}
+		r.Log(BeganOff, api.Decision{})
+	}
+}
+
 // Status is what the record knows of the import's status.
 func (r *Record) Status() api.ImportStatus {
 	return api.ImportStatus{
@@ -154,6 +170,6 @@ func (r *Record) Status() api.ImportStatus {
 		ID: r.ID, Phase: r.Outcome, Active: r.Active, Target: r.Target, Approval: r.Approval,
 		Engine: r.Transfer.Engine, EngineReason: r.Transfer.Reason, Checksums: r.Transfer.Checksums,
 		Source:         api.Source{Name: r.VM.Name, ID: r.VM.ID, Path: r.VM.Path, VCenter: r.Input.Source},
-		NotCarriedOver: r.NotCarriedOver, Warnings: r.Warnings,
+		NotCarriedOver: r.NotCarriedOver, Warnings: r.Warnings, Unverified: r.Latest().Unverified(),
 	}
 }

@@ -74,7 +74,7 @@ func (f *waveFile) app(app api.App, tiers ...[]estate.VM) (subjects [][]*subject
 
 func (f *waveFile) path() string {
 	path := filepath.Join(f.t.TempDir(), "wave.yaml")
-	require.NoError(f.t, os.WriteFile(path, must(wavefile.Write(f.Wave, nil))(f.t), 0o600))
+	require.NoError(f.t, os.WriteFile(path, must(wavefile.Write(f.Wave))(f.t), 0o600))
 	return path
 }
 

@@ -181,7 +181,7 @@ func TestRecord(t *testing.T) {
 	for file, s := range sourcesV1() {
 		require.NoError(t, source.Store(records(file)).Put(t.Context(), s))
 	}
-	wave, err := wavefile.Write(waveV1(), nil)
+	wave, err := wavefile.Write(waveV1())
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "wave.yaml"), wave, 0o644))
 }

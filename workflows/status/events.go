@@ -54,7 +54,7 @@ func (t *Tracker) AnnounceEnd(ctx workflow.Context, didWork bool) {
 	}
 	switch {
 	case t.events.inCutover || didWork && (t.Active == api.SideTarget || t.Phase == api.PhaseRolledBack):
-		t.announce(ctx, api.EventCutoverEnded, "ended its cutover: %s. %s", t.Phase, detail)
+		t.announce(ctx, api.EventCutoverEnded, "ended its cutover: %s. %s", present.Phase(t.ImportStatus), detail)
 	case t.Phase == api.PhaseFailed && t.Error != nil:
 		t.announce(ctx, api.EventImportFailed, "was not imported. %s", detail)
 	}

@@ -77,7 +77,7 @@ func (t *Tracker) Notice(ctx workflow.Context, format string, args ...any) {
 func (t *Tracker) Learn(from api.ImportStatus) {
 	t.Source, t.Target, t.Active, t.Engine = from.Source, from.Target, from.Active, from.Engine
 	t.EngineReason, t.Checksums = from.EngineReason, from.Checksums
-	t.NotCarriedOver, t.Warnings = from.NotCarriedOver, from.Warnings
+	t.NotCarriedOver, t.Warnings, t.Unverified = from.NotCarriedOver, from.Warnings, from.Unverified
 }
 
 // Show rewrites the Web UI's page. It adds nothing to the history.

@@ -25,8 +25,8 @@ type finisher struct {
 	afterStart afterStartHooks
 	back       *wayBack
 	fence      *fence
-	// noStart and autoRollback are from the input.
-	noStart, autoRollback bool
+	// These are from the input.
+	noStart, hasChecks, autoRollback bool
 }
 
 // newFinisher returns the finisher of the import that back would roll back.
@@ -34,7 +34,7 @@ func newFinisher(back *wayBack, in api.ImportInput) *finisher {
 	return &finisher{
 		tracker: back.tracker, control: back.control, record: back.record, app: back.app, afterStart: afterStartHooks{hooks: back.hooks}, back: back,
 		fence:   newFence(back.tracker, back.record.Ref, in),
-		noStart: in.NoStart, autoRollback: in.OnVerifyFailure == api.OnVerifyFailureRollback,
+		noStart: in.NoStart, hasChecks: len(in.Checks) > 0, autoRollback: in.OnVerifyFailure == api.OnVerifyFailureRollback,
 	}
 }
 
@@ -49,6 +49,7 @@ func (f *finisher) finish(ctx workflow.Context) {
 	}
 	f.control.Stage, f.tracker.Error = stage.Closing, nil
 	f.tracker.Enter(ctx, api.PhaseVerifying)
+	f.tracker.Unverified = failure != nil || f.hasChecks && !f.control.Started
 	situation := f.describeSuccess(failure == nil)
 	situation += f.fence.finish(ctx)
 	status.Insist(ctx, f.tracker, transfer.Delete, f.record.Ref, situation)
@@ -202,6 +203,8 @@ func (f *finisher) describeSuccess(verified bool) string {
 		state = "was accepted without passing verification"
 	case !f.control.Started && f.noStart:
 		state = "is halted, as asked"
+	case !f.control.Started && f.hasChecks:
+		state = "is halted, because the source was not running, so its checks were skipped"
 	case !f.control.Started:
 		state = "is halted, because the source was not running"
 	}

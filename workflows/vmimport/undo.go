@@ -8,6 +8,7 @@ import (
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/rules/stage"
+	"github.com/vmferry/vmferry/internal/view/text"
 	"github.com/vmferry/vmferry/workflows/control"
 	"github.com/vmferry/vmferry/workflows/inbox"
 	"github.com/vmferry/vmferry/workflows/lock"
@@ -126,8 +127,8 @@ func (b *wayBack) rollBack(ctx workflow.Context, cause *api.Error) {
 	source := b.restore(ctx, true, "The target is halted, and the source may be off.")
 	b.hooks.afterRollback(ctx, true)
 	situation := fmt.Sprintf("Rolled back. %s VMInstance %s/%s is halted and its disks are kept: writes made since the cutover are only there. "+
-		"To import the VM again, choose another name, or delete that VMInstance and its VMDisks first.",
-		source, b.tracker.Target.Namespace, b.tracker.Target.Name)
+		"To import the VM again, choose another name, or delete that VMInstance and its VMDisks first. No wave takes it until `vmferry release %s`.",
+		source, b.tracker.Target.Namespace, b.tracker.Target.Name, text.Shell(b.tracker.ID))
 	status.Insist(ctx, b.tracker, transfer.Delete, b.record.Ref, situation)
 	b.record.Close(ctx, api.PhaseRolledBack, cause, situation)
 }

@@ -101,7 +101,7 @@ func (w warm) afterDelay(ctx workflow.Context) *api.Error {
 // postpone lets a failure cost only the approval if it can, because the copy may have taken days.
 func (w warm) postpone(ctx workflow.Context, failure *api.Error) bool {
 	switch failure.Code {
-	case api.CodeCanceled, api.CodeTransferFailed, api.CodeTransferCanceled, api.CodeTransferStalled, api.CodeVMNotFound, api.CodeRecordLost, api.CodeAppFailed:
+	case api.CodeCanceled, api.CodeTransferFailed, api.CodeTransferCanceled, api.CodeTransferStalled, api.CodeVMNotFound, api.CodeVMMismatch, api.CodeRecordLost, api.CodeAppFailed:
 		return false
 	}
 	if w.shutdown.appIsDown() {

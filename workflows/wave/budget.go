@@ -17,14 +17,15 @@ type budget struct {
 }
 
 func (m *waveImport) troubled() bool {
-	return m.setback != nil && !m.ended || m.entry.Error != nil && m.entry.Error.Code != api.CodeCanceled && m.entry.Error.Code != api.CodeDependencyFailed
+	return m.setback != nil && !m.ended || m.entry.Error != nil && m.entry.Error.Code != api.CodeCanceled && m.entry.Error.Code != api.CodeDependencyFailed &&
+		m.entry.Phase != api.PhaseHeld
 }
 
 func (v *wave) chargeBudget(ctx workflow.Context) {
 	b := &v.budget
 	b.failures = 0
 	for _, g := range v.groups {
-		if slices.ContainsFunc(g.imports, (*waveImport).troubled) {
+		if !g.leftAlone && slices.ContainsFunc(g.imports, (*waveImport).troubled) {
 			b.failures++
 		}
 	}

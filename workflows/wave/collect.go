@@ -144,6 +144,9 @@ func (v *wave) close(ctx workflow.Context, m *waveImport, outcome api.ImportStat
 	if m.verdict != nil && outcome.Phase == api.PhaseCanceled {
 		outcome.Phase, outcome.Error = api.PhaseFailed, api.Errorf(m.verdict.Code, "%s Its copy was discarded, and the source is as it was.", m.verdict.Message)
 	}
+	if outcome.Error != nil && outcome.Error.Code == api.CodeReleaseNeeded {
+		outcome.Phase = api.PhaseHeld
+	}
 	*m.entry, m.ended = m.entry.Following(outcome), true
 	v.scheduler.End(m.index, outcome.Phase == api.PhaseSucceeded)
 	if outcome.AlreadyImported {

@@ -39,6 +39,10 @@ type guest struct {
 	commitTime time.Duration
 	fails      string
 	off        bool
+	// leftAlone is why the survey says that it must not be tried.
+	leftAlone api.Code
+	// wasRunning is the record's.
+	wasRunning bool
 
 	warm, down, targetOn bool
 	precopies            int
@@ -136,6 +140,10 @@ func (e *estate) survey(wave api.Wave) (found activities.Surveyed) {
 			found.VMs = append(found.VMs, activities.SurveyedVM{Member: i, Problem: api.Errorf(api.CodeVMNotFound, "No.")})
 			continue
 		}
+		if g.leftAlone != "" {
+			found.VMs = append(found.VMs, activities.SurveyedVM{Member: i, VM: activities.Resolved{Source: api.Source{ID: id, Name: id}}, Problem: api.Errorf(g.leftAlone, "No."), LeftAlone: true})
+			continue
+		}
 		g.warm = m.Input.Warm
 		found.VMs = append(found.VMs, activities.SurveyedVM{
 			Member: i, VM: activities.Resolved{Source: api.Source{ID: id, Name: id}, Record: id, Name: id},
@@ -153,11 +161,13 @@ func (e *estate) play(vm, name string, input any) (takes time.Duration, effect f
 	result := func(value any) func() any { return func() any { return value } }
 	switch name {
 	case "Survey":
-		return 0, result(e.survey(input.(api.Wave)))
+		return 0, result(e.survey(input.(activities.SurveyInput).Wave))
 	case "WaitForNews":
 		return input.(activities.NewsInput).Every, result(activities.News{Pace: e.pace})
 	case "Preflight", "Recheck":
-		return 0, result(activities.Checked{Running: !g.off, CopyKey: "key", Status: api.ImportStatus{Source: api.Source{Name: vm, ID: vm}, Active: api.SideSource, Engine: api.EngineForklift}})
+		in, first := input.(activities.PreflightInput)
+		g.wasRunning = g.wasRunning || !g.off || first && in.VM.Wave != nil && in.VM.Wave.Running
+		return 0, result(activities.Checked{Running: g.wasRunning, CopyKey: "key", Status: api.ImportStatus{Source: api.Source{Name: vm, ID: vm}, Active: api.SideSource, Engine: api.EngineForklift}})
 	case "CreatePlan":
 		return 0, result("key")
 	case "ClaimSlots":
@@ -199,8 +209,8 @@ func (e *estate) play(vm, name string, input any) (takes time.Duration, effect f
 	case "Reopen":
 		return 0, result(activities.Reopened{Committed: true, GoingBack: true, Status: api.ImportStatus{ID: api.ImportID("lab", vm), Wave: "default-test-workflow-id"}})
 	case "StartTarget":
-		g.targetOn = !g.off
-		return 0, result(!g.off)
+		g.targetOn = g.wasRunning
+		return 0, result(g.wasRunning)
 	case "TurnBack":
 		return 0, result(activities.WentBack{Held: true})
 	case "RestoreSource":

@@ -32,7 +32,7 @@ func (row *pageRow) of(entry *api.ImportStatus) string {
 	if row.cells == cells {
 		return row.markdown
 	}
-	line := string(entry.Phase)
+	line := present.Phase(*entry)
 	if entry.App != "" {
 		line = "app " + entry.App + ", " + line
 	}

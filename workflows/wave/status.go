@@ -157,6 +157,10 @@ func (v *wave) outcome(failure *api.Error) api.Phase {
 	case s.Totals.Failed > 0 || slices.ContainsFunc(v.imports, (*waveImport).troubled):
 		s.Error = api.Errorf(api.CodeImportsFailed, "%s Fix the causes and start the wave again: it takes only what is not yet imported.", counts)
 		return api.PhaseFailed
+	case s.Totals.Held > 0 && (v.doc.Batch == 0 || s.Totals.Succeeded == 0):
+		// A batch that has moved others in their place has done what it was asked to.
+		s.Error = api.Errorf(api.CodeReleaseNeeded, "%s Release those that are to move, as their entries say, and start the wave again.", counts)
+		return api.PhaseFailed
 	case s.Totals.Succeeded == 0 && s.Totals.VMs > 0:
 		s.Error = api.Errorf(api.CodeCanceled, "%s", counts)
 		return api.PhaseCanceled

@@ -3,6 +3,7 @@ package wave
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -22,10 +23,11 @@ var stepSurvey = step.New(activities.Survey, step.Watching, api.CodeStepFailed, 
 // surveyed is a wave with the VMs that it is to work on.
 type surveyed struct {
 	activities.Surveyed
-	doc      api.Wave
-	members  []wavefile.Member
-	loads    []schedule.VM
-	settings schedule.Settings
+	doc api.Wave
+	// all are the document's members, and members those of VMs.
+	all, members []wavefile.Member
+	loads        []schedule.VM
+	settings     schedule.Settings
 }
 
 // surveyWave returns the problems of the document, or else what vCenter and the cluster say of it.
@@ -36,14 +38,15 @@ func surveyWave(ctx workflow.Context, runner step.Runner, input json.RawMessage)
 	if problems != nil {
 		return s, problems, nil
 	}
-	s.Surveyed, failure = stepSurvey.Run(ctx, runner, s.doc)
+	_, scheduled := scheduledFor(ctx)
+	s.Surveyed, failure = stepSurvey.Run(ctx, runner, activities.SurveyInput{Wave: s.doc, Scheduled: scheduled})
 	if failure != nil {
 		return s, nil, failure
 	}
 	//workflowcheck:ignore copying a map gives the same map in any order
-	all := wavefile.Members(s.doc)
+	s.all = wavefile.Members(s.doc)
 	for _, vm := range s.VMs {
-		s.members, s.loads = append(s.members, all[vm.Member]), append(s.loads, vm.Load)
+		s.members, s.loads = append(s.members, s.all[vm.Member]), append(s.loads, vm.Load)
 	}
 	//workflowcheck:ignore it only reads the rules of time zones: see docs/upgrading.md
 	s.settings = wavefile.Settings(s.doc, s.Limits, s.Samples)
@@ -64,7 +67,19 @@ func (w Workflows) CheckWave(ctx workflow.Context, input json.RawMessage) (api.W
 	forecasts, unfit := wavefile.Forecast(s.doc, s.members, s.loads, s.settings, workflow.Now(ctx))
 	return api.WaveCheck{
 		Problems: append(append([]api.Problem{}, problems...), unfit...), Imported: s.Imported, Forecasts: forecasts, DiskMiBPerSecond: s.settings.DiskRate / (1 << 20),
+		VMs: s.checkedVMs(),
 	}, nil
+}
+
+// checkedVMs names the VM behind each entry of the wave. It is nil if there was no survey.
+func (s surveyed) checkedVMs() (vms []api.CheckedVM) {
+	found := slices.Concat(s.VMs, s.Others)
+	slices.SortFunc(found, func(a, b activities.SurveyedVM) int { return cmp.Compare(a.Member, b.Member) })
+	for _, vm := range found {
+		member := s.all[vm.Member]
+		vms = append(vms, api.CheckedVM{VM: member.Input.VM, App: member.App, Source: vm.VM.Source, Note: vm.Note})
+	}
+	return vms
 }
 
 // survey refuses a wave that is wrong as a whole. A VM whose preflight would fail now is only
@@ -105,12 +120,18 @@ func (v *wave) enlist(ctx workflow.Context, m *waveImport, vm activities.Surveye
 	case vm.VM.Source.ID == "":
 		m.entry.Source = api.Source{Name: m.Input.VM, VCenter: v.doc.Source}
 		v.giveUp(ctx, m, api.PhaseFailed, vm.Problem)
+	case vm.LeftAlone:
+		m.entry.ID, m.group.leftAlone = api.ImportID(v.doc.Source, vm.VM.Source.ID), true
+		v.giveUp(ctx, m, api.PhaseFailed, vm.Problem)
 	case vm.Done != nil:
 		*m.entry = m.entry.Following(*vm.Done)
 		m.entry.ID, m.ended = vm.Done.ID, true
 		v.scheduler.End(m.index, true)
 	default:
 		m.entry.ID, m.place.VM, m.needsApproval = api.ImportID(v.doc.Source, vm.VM.Source.ID), vm.VM, vm.Load.Running
+		// A VM that could not be read has no disks, and only counts as running for its window's sake.
+		m.place.VM.Wave = cmp.Or(vm.VM.Wave, &activities.WaveTerms{})
+		m.place.VM.Wave.Running = vm.Load.Running && len(vm.Load.Disks) > 0
 		if vm.Problem != nil {
 			m.entry.Warnings = []string{"It would be refused now. " + vm.Problem.Error()}
 			if vm.Problem.Code == api.CodeImportInProgress {
@@ -139,12 +160,17 @@ func (v *wave) formApp(ctx workflow.Context, g *group) {
 	}
 }
 
+// scheduledFor returns when the wave was due, if a schedule started it.
+func scheduledFor(ctx workflow.Context) (due time.Time, scheduled bool) {
+	return workflow.GetTypedSearchAttributes(ctx).GetTime(temporal.NewSearchAttributeKeyTime("TemporalScheduledStartTime"))
+}
+
 // lateStart is how long after its scheduled time a wave with no windows may still begin by itself.
 const lateStart = 15 * time.Minute
 
 // holdIfLate pauses a scheduled wave that no worker took up in time. Without windows nothing else would keep it out of the working day.
 func (v *wave) holdIfLate(ctx workflow.Context) {
-	due, scheduled := workflow.GetTypedSearchAttributes(ctx).GetTime(temporal.NewSearchAttributeKeyTime("TemporalScheduledStartTime"))
+	due, scheduled := scheduledFor(ctx)
 	if scheduled && len(v.doc.Windows) == 0 && workflow.Now(ctx).Sub(due) > lateStart {
 		v.paused = true
 		v.Notice(ctx, "The wave was due at %s and has no windows, so it starts paused.", api.FormatTime(due))

@@ -83,6 +83,8 @@ type group struct {
 	// rollback stands until the group is back. rollbackRepeated is true once its imports have been told again, after their commit.
 	rollback         *api.Decision
 	rollbackRepeated bool
+	// leftAlone is true if the survey found it held, or otherwise not to be tried. That spends nothing of the failure budget.
+	leftAlone bool
 	// falseStarts counts the cutovers that the group was admitted to and did not begin.
 	falseStarts int
 }

@@ -58,7 +58,7 @@ func (v *VCenter) Survey(ctx context.Context) (machine.Estate, error) {
 			var raw mo.VirtualMachine
 			err := mo.LoadObjectContent([]types.ObjectContent{content}, &raw)
 			vm := around.survey(raw, networks)
-			vm.VCenter = address.Hostname()
+			vm.VCenter, vm.VCenterUUID = address.Hostname(), client.ServiceContent.About.InstanceUuid
 			estate.VMs = append(estate.VMs, vm)
 			return err
 		})

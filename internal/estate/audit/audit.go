@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/vmferry/vmferry/api"
@@ -35,6 +34,8 @@ type Totals struct {
 	RolledBack      int          `json:"rolledBack"`
 	Open            int          `json:"open"`
 	LongestDowntime api.Duration `json:"longestDowntime,omitempty"`
+	// Unverified counts those of Succeeded that have not passed their checks.
+	Unverified int `json:"unverified,omitempty"`
 	// OverEstimate counts the imports whose cutovers took longer than expected.
 	OverEstimate int `json:"overEstimate"`
 }
@@ -65,17 +66,10 @@ func (s Selection) readings() []reading {
 		return []reading{vm}
 	}
 	return []reading{
-		{"wave " + s.ID, func(i record.Import) bool { return inWave(i.Wave, s.ID) }},
+		{"wave " + s.ID, func(i record.Import) bool { return record.InWave(i.Wave, s.ID) }},
 		{"import " + s.ID, func(i record.Import) bool { return i.ID == s.ID }},
 		vm,
 	}
-}
-
-// inWave also takes the runs of a schedule, whose ids are its name and their time.
-func inWave(id, name string) bool {
-	fired, scheduled := strings.CutPrefix(id, name+"-")
-	_, err := time.Parse(time.RFC3339, fired)
-	return id == name || scheduled && err == nil
 }
 
 // New makes the report. It has no imports if nothing matches.
@@ -153,6 +147,9 @@ func (t *Totals) add(i Import) {
 	}
 	if i.Downtime.Value() > t.LongestDowntime.Value() {
 		t.LongestDowntime = i.Downtime
+	}
+	if i.Unverified {
+		t.Unverified++
 	}
 	if i.OverEstimate() {
 		t.OverEstimate++

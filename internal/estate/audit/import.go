@@ -40,6 +40,11 @@ type Import struct {
 	Downtime api.Duration    `json:"downtime,omitempty"`
 	Outages  []record.Outage `json:"outages,omitempty"`
 
+	// Unverified is true of a success whose checks were skipped, or that was accepted without passing.
+	Unverified bool `json:"unverified,omitempty"`
+	// Held says which waves leave the VM alone until it is released.
+	Held string `json:"held,omitempty"`
+
 	Checks    []Check        `json:"checks,omitempty"`
 	Checksums []api.Checksum `json:"checksums,omitempty"`
 	// Fence is set or failed. It is empty where none was tried, or a rollback has lifted it.
@@ -66,7 +71,7 @@ func newImport(rec *record.Record, kept record.Import, latest bool) Import {
 		Source: api.Source{Name: kept.VM.Name, ID: kept.VM.ID, Path: kept.VM.Path, VCenter: kept.Source},
 		Engine: kept.Engine, Mode: "cold", Bytes: kept.Bytes, Superseded: !latest, Approval: kept.Approval, StartedAt: kept.StartedAt, EndedAt: kept.EndedAt,
 		ExpectedDowntime: duration(kept.Expected.Value()), Outages: kept.Outages, Checksums: kept.Checksums, NotCarriedOver: kept.NotCarriedOver,
-		Timeline: append([]record.Event{}, kept.Timeline...), Abridged: kept.Abridged,
+		Timeline: append([]record.Event{}, kept.Timeline...), Abridged: kept.Abridged, Unverified: kept.Unverified(),
 	}
 	if kept.Upload {
 		i.Mode = "upload"
@@ -84,7 +89,7 @@ func newImport(rec *record.Record, kept record.Import, latest bool) Import {
 		i.Checks = append(i.Checks, check)
 	}
 	if latest {
-		i.Fence, i.Retirement = fence(rec.Fence), retirement(rec.Retirement)
+		i.Fence, i.Retirement, i.Held = fence(rec.Fence), retirement(rec.Retirement), held(rec)
 	}
 	i.LeftBehind = i.leftBehind(rec)
 	return i
@@ -137,6 +142,17 @@ func retirement(r *record.Retirement) string {
 		return "unfinished"
 	}
 	return "quarantined"
+}
+
+func held(rec *record.Record) string {
+	hold, from := rec.Hold(), "schedule"
+	if hold == nil {
+		return ""
+	}
+	if hold.RolledBack {
+		from = "wave"
+	}
+	return "No " + from + " takes the VM until someone runs `vmferry release " + text.Shell(rec.ID) + "`."
 }
 
 // leftBehind is what the import has left for people to deal with.

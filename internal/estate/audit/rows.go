@@ -15,7 +15,7 @@ func (r Report) Rows() [][]string {
 	rows := [][]string{{
 		"id", "wave", "app", "source", "vm", "vmId", "path", "namespace", "target", "engine", "mode", "bytes", "outcome", "errorCode", "error",
 		"approvedBy", "ticket", "approvedAt", "startedAt", "endedAt", "expectedDowntimeSeconds", "downtimeSeconds", "stillDown", "checks",
-		"superseded", "retirement", "leftBehind", "notCarriedOver", "timeline", "fence",
+		"superseded", "retirement", "leftBehind", "notCarriedOver", "timeline", "fence", "unverified", "held",
 	}}
 	for _, i := range r.Imports {
 		approval, failure := cmp.Or(i.Approval, &api.Approval{}), cmp.Or(i.Error, &api.Error{})
@@ -31,6 +31,7 @@ func (r Report) Rows() [][]string {
 			string(i.Phase), string(failure.Code), failure.Message, approval.By, approval.Ticket, stamp(approval.GivenAt), stamp(i.StartedAt), stamp(i.EndedAt),
 			seconds(i.ExpectedDowntime), seconds(i.Downtime), fmt.Sprint(i.StillDown()), strings.Join(checks, " | "),
 			fmt.Sprint(i.Superseded), i.Retirement, strings.Join(i.LeftBehind, " | "), strings.Join(i.NotCarriedOver, " | "), strings.Join(events, " | "), i.Fence,
+			fmt.Sprint(i.Unverified), i.Held,
 		})
 	}
 	return rows
@@ -69,6 +70,14 @@ func Attribution(e record.Event) string {
 		return ""
 	}
 	return "(" + strings.Join(parts, ", ") + ")"
+}
+
+// OutcomeText is the phase, and says so of a success that was not verified.
+func (i Import) OutcomeText() string {
+	if i.Unverified {
+		return string(i.Phase) + ", not verified"
+	}
+	return string(i.Phase)
 }
 
 // DowntimeText is the real downtime in a word or two.

@@ -58,7 +58,7 @@ func (p *planner) holdBack(w Wave) []api.Freeze {
 }
 
 func (p *planner) waveVM(m *member) api.WaveVM {
-	vm := api.WaveVM{VM: m.ref, WaveOptions: api.WaveOptions{Name: m.TargetName}}
+	vm := api.WaveVM{VM: m.ref, Expect: expectedVM(m), WaveOptions: api.WaveOptions{Name: m.TargetName}}
 	if m.namespace != p.Base.Defaults.Namespace {
 		vm.Namespace = m.namespace
 	}
@@ -82,14 +82,9 @@ func (w Wave) YAML() ([]byte, error) {
 	if !w.Opens.IsZero() {
 		header = append(header, fmt.Sprintf("# Start by %s for the window that opens %s (%s).", w.StartBy.Format(TimeFormat), w.Opens.Format(TimeFormat), w.Opens.Location()))
 	}
-	names, inside := map[string]string{}, map[string]bool{}
+	inside := map[string]bool{}
 	for _, move := range w.Moves {
 		inside[move.App] = true
-		for _, vm := range move.VMs {
-			if vm.Name != vm.TargetName && vm.Name != vm.ref {
-				names[vm.ref] = vm.Name
-			}
-		}
 	}
 	for _, move := range w.Moves {
 		for _, first := range move.After {
@@ -98,7 +93,7 @@ func (w Wave) YAML() ([]byte, error) {
 			}
 		}
 	}
-	body, err := wavefile.Write(w.Document, func(vm string) string { return names[vm] })
+	body, err := wavefile.Write(w.Document)
 	// Odd text is in double quotes there, where YAML has JSON's escapes.
 	return []byte(strings.Join(header, "\n") + "\n" + text.JSON(string(body))), err
 }

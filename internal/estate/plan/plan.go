@@ -100,6 +100,7 @@ func Make(ctx context.Context, assessment assess.Assessment, options Options) (P
 	if err := cmp.Or(options.Validate(), oneVCenter(assessment.VMs)); err != nil {
 		return Plan{}, err
 	}
+	options.Base.ExpectVCenter = expectedVCenter(assessment.VMs)
 	p := &planner{Options: options, settings: wavefile.Settings(options.Base, options.Limits, nil)}
 	zone := p.settings.Calendar.Zone()
 	p.Plan = Plan{

@@ -16,7 +16,7 @@ import (
 type Row struct {
 	// Where names the sheet and the row in a message.
 	Where                 string
-	VM, ID                string
+	VM, ID, UUID          string
 	App, Tier, Wave       string
 	After                 []string
 	Namespace, TargetName string
@@ -130,6 +130,9 @@ func (r *sheetReader) resolve(row Row) *member {
 		}
 		r.fail(row, "%d VMs match %q (%s): write its id or its folder/name", len(found), row.VM, strings.Join(names, ", "))
 		return nil
+	}
+	r.checkRow(row, found[0])
+	switch {
 	case found[0].Source.Template:
 		return &member{VM: *found[0], problem: "It is a template."}
 	case found[0].Verdict == "":

@@ -58,8 +58,6 @@ type VM struct {
 	TargetName string `json:"targetName"`
 	Tier       int    `json:"tier"`
 	Warm       bool   `json:"warm"`
-	// ref is how the wave file names it.
-	ref string
 }
 
 // waveNames keeps the sheet's names for its waves, and numbers the others after them.
@@ -121,7 +119,7 @@ func (p *planner) wave(name string, t trial, at slot) Wave {
 		for tier, members := range u.tiers() {
 			for _, m := range members {
 				w.StorageMiB, w.TransitMiB = w.StorageMiB+m.StorageMiB, w.TransitMiB+m.TransitMiB
-				move.VMs = append(move.VMs, VM{m.Name, m.ID, cmp.Or(m.namespace, p.Base.Defaults.Namespace), m.TargetName, tier + 1, m.warm, m.ref})
+				move.VMs = append(move.VMs, VM{m.Name, m.ID, cmp.Or(m.namespace, p.Base.Defaults.Namespace), m.TargetName, tier + 1, m.warm})
 			}
 		}
 		w.Moves = append(w.Moves, move)

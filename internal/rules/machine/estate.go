@@ -21,6 +21,7 @@ type Estate struct {
 type Surveyed struct {
 	VM
 	VCenter, Datacenter, Cluster string
+	VCenterUUID                  string
 	// Folder is the path below the datacenter, as in prod/web.
 	Folder     string
 	OS         string

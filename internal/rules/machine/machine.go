@@ -31,9 +31,11 @@ type VM struct {
 	Entry
 	// InstanceUUID tells this VM from a later one that is given the same id.
 	InstanceUUID string `json:"instanceUUID"`
-	Host         string `json:"host,omitempty"`
-	GuestID      string `json:"guestId,omitempty"`
-	Power        Power  `json:"power"`
+	// BIOSUUID is the one that the guest sees. Clones may share it.
+	BIOSUUID string `json:"biosUUID,omitempty"`
+	Host     string `json:"host,omitempty"`
+	GuestID  string `json:"guestId,omitempty"`
+	Power    Power  `json:"power"`
 	// Connection is vCenter's view of the VM: connected, orphaned and so on.
 	Connection   string   `json:"connection"`
 	Template     bool     `json:"template,omitempty"`

@@ -8,6 +8,7 @@ var (
 	colVM         = sheet.Named(sheet.Text, "VM", "VM Name", "Virtual Machine", "Name")
 	colID         = sheet.Named(sheet.Text, "VM ID", "Object ID", "MoRef")
 	colUUID       = sheet.Named(sheet.Text, "VM UUID", "UUID")
+	colBIOSUUID   = sheet.Named(sheet.Text, "SMBIOS UUID")
 	colServer     = sheet.Named(sheet.Text, "VI SDK Server", "vCenter")
 	colServerUUID = sheet.Named(sheet.Text, "VI SDK UUID", "vCenter UUID")
 	colDatacenter = sheet.Named(sheet.Text, "Datacenter")
@@ -68,6 +69,6 @@ var (
 
 	infoColumns = append([]*sheet.Column{
 		colTemplate, colPlaceholder, colConnection, colGuestState, colConsolidation, colCPUs, colMemory, colNICs, colDisks, colTotalCapacity,
-		colProvisioned, colInUse, colCBT, colFT, colFirmware, colSecureBoot, colPath, colAnnotation, colOS, colToolsOS,
+		colProvisioned, colInUse, colCBT, colFT, colFirmware, colSecureBoot, colPath, colAnnotation, colOS, colToolsOS, colBIOSUUID,
 	}, colNetworks...)
 )

@@ -115,6 +115,7 @@ func describe(info *sheet.Table, row sheet.Row) *entry {
 	vm := &entry{row: row}
 	vm.Name, vm.ID, vm.InstanceUUID = machine.Unescape(row.Text(colVM)), idOf(row), strings.ToLower(row.Value(colUUID))
 	vm.VCenter, vm.Datacenter, vm.Cluster = vcenterOf(row), machine.Unescape(row.Value(colDatacenter)), machine.Unescape(row.Value(colCluster))
+	vm.BIOSUUID, vm.VCenterUUID = strings.ToLower(row.Value(colBIOSUUID)), strings.ToLower(row.Value(colServerUUID))
 	vm.Host, vm.Folder = row.Value(colHost), folderOf(row)
 	vm.Path = strings.TrimPrefix(vm.Folder+"/"+vm.Name, "/")
 	if vm.Datacenter != "" {

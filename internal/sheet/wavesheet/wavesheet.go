@@ -25,8 +25,9 @@ var (
 	colAfter     = sheet.Named(sheet.Text, "After", "Depends On", "Dependencies")
 	colNamespace = sheet.Named(sheet.Text, "Namespace", "Target Namespace")
 	colTarget    = sheet.Named(sheet.Text, "Target Name")
+	colUUID      = sheet.Named(sheet.Text, "VM UUID", "Instance UUID", "UUID", "SMBIOS UUID", "BIOS UUID")
 
-	columns = []*sheet.Column{colVM, colApp, colTier, colWave, colAfter, colNamespace, colTarget}
+	columns = []*sheet.Column{colVM, colApp, colTier, colWave, colAfter, colNamespace, colTarget, colUUID}
 )
 
 // Read returns the rows of a CSV file, or of the one sheet in a workbook that has the most of the columns.
@@ -43,7 +44,7 @@ func Read(ctx context.Context, path, encoding string) (rows []plan.Row, notes []
 	for _, row := range table.Rows {
 		r := plan.Row{
 			Where: fmt.Sprintf("%s, row %d", table.Where, row.Number), VM: row.Text(colVM), App: row.Value(colApp), Tier: row.Value(colTier), Wave: row.Value(colWave),
-			Namespace: row.Value(colNamespace), TargetName: row.Value(colTarget),
+			Namespace: row.Value(colNamespace), TargetName: row.Value(colTarget), UUID: row.Value(colUUID),
 		}
 		for _, column := range table.Extra {
 			r.ID = cmp.Or(r.ID, row.Value(column))

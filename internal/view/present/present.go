@@ -24,7 +24,7 @@ func Rows(s api.ImportStatus, now time.Time, live bool) []Row {
 			}
 		}
 	}
-	add("Phase", string(s.Phase))
+	add("Phase", Phase(s))
 	add("Waiting for", s.WaitingFor)
 	if s.Error != nil {
 		add("Error", s.Error.Error())
@@ -56,6 +56,14 @@ func Rows(s api.ImportStatus, now time.Time, live bool) []Row {
 		add("Notice", api.FormatTime(notice.At)+": "+notice.Message)
 	}
 	return rows
+}
+
+// Phase names an import's phase, and says so of a success that was not verified.
+func Phase(s api.ImportStatus) string {
+	if s.Unverified && s.Phase == api.PhaseSucceeded {
+		return string(s.Phase) + ", not verified"
+	}
+	return string(s.Phase)
 }
 
 // Source names the source VM.

@@ -25,7 +25,7 @@ func WaveCells(s *api.ImportStatus) [WaveColumns]string {
 	switch {
 	case s.Error != nil:
 		detail = s.Error.Error()
-	case s.AlreadyImported:
+	case s.AlreadyImported || s.Unverified:
 		detail = s.Message
 	case s.WaitingFor != "":
 		detail = "waiting for " + s.WaitingFor
@@ -33,7 +33,7 @@ func WaveCells(s *api.ImportStatus) [WaveColumns]string {
 	if len(s.Warnings) > 0 {
 		detail += ". " + s.Warnings[0]
 	}
-	return [WaveColumns]string{s.Source.Name, cmp.Or(s.App, "-"), TargetName(s.Target), string(s.Phase), copied, detail}
+	return [WaveColumns]string{s.Source.Name, cmp.Or(s.App, "-"), TargetName(s.Target), Phase(*s), copied, detail}
 }
 
 // WaveRows describes a wave as a whole. What is left of a window is given only if live.
@@ -77,7 +77,7 @@ func Totals(t api.Totals) string {
 	for _, part := range []struct {
 		n    int
 		what string
-	}{{t.Working, "working"}, {t.Waiting, "waiting"}, {t.NeedsAttention, "in need of attention"}, {t.Failed, "failed"}, {t.Canceled, "canceled"}, {t.RolledBack, "rolled back"}} {
+	}{{t.Unverified, "of them not verified"}, {t.Held, "held"}, {t.Working, "working"}, {t.Waiting, "waiting"}, {t.NeedsAttention, "in need of attention"}, {t.Failed, "failed"}, {t.Canceled, "canceled"}, {t.RolledBack, "rolled back"}} {
 		if part.n > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", part.n, part.what))
 		}

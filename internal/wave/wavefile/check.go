@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/rules/identity"
 	"github.com/vmferry/vmferry/internal/rules/machine"
 	"github.com/vmferry/vmferry/internal/rules/naming"
 	"github.com/vmferry/vmferry/internal/wave/calendar"
@@ -16,6 +17,8 @@ import (
 
 const (
 	maxName = 63
+	// maxExpected has room for the 80 characters of a VM's name in vSphere.
+	maxExpected = 320
 	// maxInput bounds one VM's settings, which are repeated in the wave's history for each VM.
 	maxInput  = 4 << 10
 	maxMargin = 7 * 24 * time.Hour
@@ -82,8 +85,18 @@ func (c *checker) settings() {
 	if margin := w.RollbackMargin.Value(); w.RollbackMargin != "" && (margin <= 0 || margin > maxMargin) {
 		c.problem("rollbackMargin", "%.80q is not a duration of up to a week. Write it with its unit, such as 30m.", w.RollbackMargin)
 	}
+	c.uuid("vcenter.uuid", w.ExpectVCenter.UUID)
+	if server := w.ExpectVCenter.Server; len(server) > maxExpected || strings.Contains(server, "/") {
+		c.problem("vcenter.server", "%.80q is not a host name or an address. Write it as vcenter.example.com.", server)
+	}
 	c.options("", api.WaveOptions{Cutover: w.Cutover, Notify: w.Notify})
 	c.options("defaults", w.Defaults)
+}
+
+func (c *checker) uuid(path, text string) {
+	if text != "" && (len(text) > maxExpected || identity.UUID(text) == "") {
+		c.problem(path, "%.80q is not a UUID. Write its 32 hexadecimal digits, as in 5003a1b2-0c4d-4e5f-8a6b-7c8d9e0f1a2b.", text)
+	}
 }
 
 // sound is an input with nothing wrong, over which one option can be tried alone.
@@ -157,6 +170,10 @@ func (c *checker) members() {
 	members := Members(c.wave)
 	var entries []machine.Entry
 	for _, m := range members {
+		c.uuid(m.Path+".expect.uuid", m.Expect.UUID)
+		if len(m.Expect.Name) > maxExpected {
+			c.problem(m.Path+".expect.name", "The name is longer than %d bytes, which no VM's is.", maxExpected)
+		}
 		// What is left is wrong only in combination, or missing at every level.
 		for _, problem := range m.Input.Problems() {
 			if problem.Path == "namespace" && m.Input.Namespace == "" {

@@ -123,13 +123,15 @@ type Standing int
 const (
 	// Imported is never taken.
 	Imported Standing = iota
+	// LeftAlone is never taken either, nor is its app or one that follows that. It is listed with every batch, so that people see why.
+	LeftAlone
 	// Troubled has been tried before, or would fail now. It goes last, so that it cannot hold up the rest.
 	Troubled
 	Fresh
 )
 
 // Batch returns, in order, the places of the next wave.Batch members that are not imported. It splits no app, and
-// takes none before those that it follows. An app that is larger than a batch is one by itself.
+// takes none before those that it follows. An app that is larger than a batch is one by itself. Those that are left alone come on top.
 func Batch(wave api.Wave, members []Member, standings []Standing) (batch []int) {
 	groups, outstanding := Split(members), map[string]bool{}
 	for i, places := range groups {
@@ -149,6 +151,11 @@ func Batch(wave api.Wave, members []Member, standings []Standing) (batch []int) 
 				break
 			}
 			batch, outstanding[members[groups[next][0]].App], groups[next] = append(batch, groups[next]...), false, nil
+		}
+	}
+	for i, standing := range standings {
+		if standing == LeftAlone {
+			batch = append(batch, i)
 		}
 	}
 	slices.Sort(batch)

@@ -53,7 +53,8 @@ func TestTheSchemaHasEveryFieldAndNoOther(t *testing.T) {
 	delete(schema.Properties, "$schema")
 	for kind, described := range map[reflect.Type]object{
 		reflect.TypeFor[api.Wave](): schema, reflect.TypeFor[api.WaveOptions](): schema.Definitions["defaults"], reflect.TypeFor[api.WaveVM](): schema.Definitions["vm"].AnyOf[1],
-		reflect.TypeFor[api.Hooks](): schema.Definitions["hooks"], reflect.TypeFor[api.App](): schema.Definitions["app"], reflect.TypeFor[api.Window](): schema.Definitions["window"], reflect.TypeFor[api.Freeze](): schema.Definitions["freeze"],
+		reflect.TypeFor[api.ExpectedVM](): schema.Definitions["expect"],
+		reflect.TypeFor[api.Hooks]():      schema.Definitions["hooks"], reflect.TypeFor[api.App](): schema.Definitions["app"], reflect.TypeFor[api.Window](): schema.Definitions["window"], reflect.TypeFor[api.Freeze](): schema.Definitions["freeze"],
 	} {
 		var keys []string
 		for _, field := range reflect.VisibleFields(kind) {

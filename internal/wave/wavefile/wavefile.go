@@ -64,9 +64,10 @@ func join(path, key string) string { return strings.TrimPrefix(path+"."+key, "."
 type Member struct {
 	Path string `json:"path"`
 	// App is empty for a VM on its own. Tier counts from 0.
-	App   string          `json:"app,omitempty"`
-	Tier  int             `json:"tier,omitempty"`
-	Input api.ImportInput `json:"input"`
+	App    string          `json:"app,omitempty"`
+	Tier   int             `json:"tier,omitempty"`
+	Input  api.ImportInput `json:"input"`
+	Expect api.ExpectedVM  `json:"expect,omitzero"`
 }
 
 // Members lists a wave's VMs: those of its apps, tier by tier, and then those on their own.
@@ -74,7 +75,7 @@ func Members(wave api.Wave) (members []Member) {
 	base := apply(wave.Defaults, api.ImportInput{Source: wave.Source, Cutover: wave.Cutover, Notify: wave.Notify})
 	add := func(m Member, vm api.WaveVM) {
 		m.Input = apply(vm.WaveOptions, m.Input)
-		m.Input.VM = vm.VM
+		m.Input.VM, m.Expect = vm.VM, vm.Expect
 		members = append(members, m)
 	}
 	for i, app := range wave.Apps {

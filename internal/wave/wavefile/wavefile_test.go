@@ -151,13 +151,16 @@ func TestWhatIsWrittenReadsBack(t *testing.T) {
 			if rapid.Bool().Draw(t, "options") {
 				vm.Warm, vm.Networks, vm.Checks = new(rapid.Bool().Draw(t, "warm")), map[string]string{word.Draw(t, "network"): word.Draw(t, "to")}, []api.Check{}
 			}
+			if rapid.Bool().Draw(t, "expect") {
+				vm.Expect = api.ExpectedVM{Name: word.Draw(t, "name"), UUID: word.Draw(t, "uuid")}
+			}
 			return vm
 		})
 		wave := api.Wave{
 			Name: word.Draw(t, "name"), FailureBudget: new(0), VMs: rapid.SliceOfN(vm, 1, 3).Draw(t, "vms"), Windows: []api.Window{{Days: []string{"Sat"}, Start: "22:00"}},
 			Apps: []api.App{{Name: word.Draw(t, "app"), After: []string{word.Draw(t, "after")}, Tiers: rapid.SliceOfN(rapid.SliceOfN(vm, 1, 2), 1, 2).Draw(t, "tiers")}},
 		}
-		written, err := wavefile.Write(wave, func(vm string) string { return vm + "\nname: injected" })
+		written, err := wavefile.Write(wave)
 		require.NoError(t, err)
 		file, _ := wavefile.Read(written)
 		require.Equal(t, wave, file.Wave, string(written))

@@ -1,0 +1,47 @@
+package wave
+
+import (
+	"net/url"
+	"slices"
+
+	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/preflight"
+	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/rules/identity"
+	"github.com/vmferry/vmferry/internal/wave/wavefile"
+)
+
+// mismatches are problems of the wave as a whole: a file that is wrong about one VM cannot be trusted about the others.
+// They are taken off their VMs, so that each is reported once.
+func mismatches(run *execution.Run, wave api.Wave, uuid string, members []wavefile.Member, all []surveyedVM) (problems []api.Problem) {
+	is := api.ExpectedVCenter{UUID: uuid}
+	if address, err := url.Parse(run.Source.URL); err == nil {
+		is.Server = address.Hostname()
+	}
+	everyVMHasUUID := !slices.ContainsFunc(members, func(m wavefile.Member) bool { return m.Expect.UUID == "" })
+	if refusal := identity.CheckVCenter(wave.ExpectVCenter, is, wave.Source, everyVMHasUUID); refusal != nil {
+		problems = append(problems, api.Problem{Path: "vcenter", Code: refusal.Code, Message: refusal.Message})
+	}
+	for i := range all {
+		if vm := &all[i]; vm.Problem != nil && vm.Problem.Code == api.CodeVMMismatch {
+			problems = append(problems, api.Problem{Path: members[i].Path, Code: vm.Problem.Code, Message: vm.Problem.Message})
+			vm.Problem, vm.Note = nil, "not the VM that is expected"
+		}
+	}
+	return problems
+}
+
+// noteAwaitedChecks warns of each VM that is off, and whose checks others wait for. Its import looks again, since it may be started by then.
+func noteAwaitedChecks(wave api.Wave, members []wavefile.Member, all []surveyedVM) {
+	starts := func(i int) bool { return all[i].trial != nil && all[i].trial.Record.StartsTarget() }
+	for i := range all {
+		vm := &all[i]
+		if vm.trial == nil || !vm.trial.Record.SkipsChecks() {
+			continue
+		}
+		vm.VM.Wave.AwaitedBy = wavefile.AwaitedBy(wave, members, i, starts)
+		if refusal := preflight.RefuseSkippedChecks(vm.trial.Record, vm.VM.Wave); refusal != nil && vm.Problem == nil {
+			vm.Problem, vm.standing = refusal, wavefile.Troubled
+		}
+	}
+}

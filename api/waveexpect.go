@@ -1,0 +1,27 @@
+package api
+
+// The codes of a VM that a wave will not take.
+const (
+	// CodeVMMismatch is another VM, or another vCenter, than the one that was meant.
+	CodeVMMismatch Code = "VMMismatch"
+	// CodeVMRenamed has the expected UUID and another name.
+	CodeVMRenamed Code = "VMRenamed"
+	// CodeCheckCannotRun is a source that is off, and whose checks other VMs would wait for.
+	CodeCheckCannotRun Code = "CheckCannotRun"
+)
+
+// ExpectedVM says which VM a wave means, since an id means another in each vCenter. What is left out is not compared.
+type ExpectedVM struct {
+	// Name is the VM's in vCenter.
+	Name string `json:"name,omitempty"`
+	// UUID is its instance UUID or its BIOS UUID.
+	UUID string `json:"uuid,omitempty"`
+}
+
+// ExpectedVCenter says which vCenter a wave's source must be.
+type ExpectedVCenter struct {
+	// Server is its host name or address. It is compared only where UUIDs do not settle the matter.
+	Server string `json:"server,omitempty"`
+	// UUID is its instance UUID.
+	UUID string `json:"uuid,omitempty"`
+}
