@@ -126,7 +126,11 @@ func (l *Lab) startCDI(ctx context.Context) error {
 	}
 	tokens, tokensErr := serve(cdi.APIService, l.CDI.API())
 	proxy, err := serve(cdi.ProxyService, l.CDI.Proxy())
-	if err := errors.Join(tokensErr, err); err != nil {
+	kubelet, kubeletErr := l.serveAs(l.server, l.CDI.Kubelet())
+	if err := errors.Join(tokensErr, kubeletErr, err); err != nil {
+		return err
+	}
+	if err := l.CDI.RegisterNode(ctx, kubelet.Port); err != nil {
 		return err
 	}
 	l.UploadProxyURL = "https://" + proxy.String()

@@ -30,6 +30,8 @@ type CDI struct {
 	timers  control.Timers
 	// stalls holds the function of each call of Stall that has not been resumed.
 	stalls sync.Map
+	// logs holds the lines of each pod that has failed, by namespace and name.
+	logs sync.Map
 	// key signs upload tokens.
 	key string
 

@@ -189,19 +189,14 @@ func copiedMark(checkpoint string) string {
 
 // crash leaves an importer pod that has restarted four times, which is what makes Forklift give up.
 func (s *CDI) crash(ctx context.Context, claim *corev1.PersistentVolumeClaim, message string) error {
-	pods, name := control.Pods.In(s.Kube, claim.Namespace), claim.Annotations[control.ImporterPod]
-	pod, err := pods.Get(ctx, name)
-	if pod == nil && err == nil {
-		pod, err = pods.Create(ctx, &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: control.OwnedBy(k8sclient.Claims, claim)}, Spec: control.PodSpec("importer"),
-		})
-	}
+	pod, err := s.ensurePod(ctx, claim, claim.Annotations[control.ImporterPod], "importer",
+		"I0101 00:00:00.000000 1 importer.go:107] Starting importer", "E0101 00:00:01.000000 1 data-processor.go:243] "+message)
 	if err != nil || len(pod.Status.ContainerStatuses) > 0 {
 		return err
 	}
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
 		Name: "importer", RestartCount: 4, LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Message: message}},
 	}}
-	_, err = pods.UpdateStatus(ctx, pod)
+	_, err = control.Pods.In(s.Kube, claim.Namespace).UpdateStatus(ctx, pod)
 	return err
 }

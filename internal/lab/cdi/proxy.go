@@ -97,6 +97,11 @@ func (s *CDI) upload(w http.ResponseWriter, r *http.Request) {
 	u.Formats, u.Ended, u.Accepted = formats, true, err == nil
 	wasCut := u.cut == nil
 	s.mu.Unlock()
+	if err != nil {
+		// The reply must not depend on whether the log could be kept.
+		_, _ = s.ensurePod(context.WithoutCancel(r.Context()), claim, "cdi-upload-"+claim.Name, "cdi-upload-server",
+			"I0101 00:00:00.000000 1 uploadserver.go:81] Running server on 0.0.0.0:8443", "E0101 00:00:01.000000 1 uploadserver.go:420] Saving stream failed: "+err.Error())
+	}
 	switch {
 	case err == nil:
 		s.vcenter.NoteUpload(path)

@@ -32,6 +32,8 @@ const (
 	FirstDiskStallsOnce = "first-disk-stalls-once"
 	ExportDisabled      = "export-disabled"
 	ExportEndsEarly     = "export-ends-early"
+	ExportEmpty         = "export-empty"
+	SecondDiskEmpty     = "second-disk-empty"
 	TransferStalls      = "transfer-stalls"
 	DataVolumeFails     = "datavolume-fails"
 	CutoverFailsOnce    = "cutover-fails-once"
@@ -44,8 +46,14 @@ const (
 
 var faults = []string{
 	TransferFails, TransferFailsOnce, FirstDiskFails, FirstDiskFailsOnce, FirstDiskStallsOnce, ExportDisabled, ExportEndsEarly, TransferStalls, DataVolumeFails,
-	CutoverFailsOnce, NoDisks, ShutdownIgnored, ShutdownLate, BootFails, GuestHangs,
+	ExportEmpty, SecondDiskEmpty, CutoverFailsOnce, NoDisks, ShutdownIgnored, ShutdownLate, BootFails, GuestHangs,
 }
+
+// What has become of a mounted image's file.
+const (
+	Present = "present"
+	Missing = "missing"
+)
 
 // Estate is a lab. A nil *bool means true, but for FirmwareField.
 type Estate struct {
@@ -80,6 +88,15 @@ type VM struct {
 	Snapshots      int      `yaml:"snapshots,omitempty"`
 	Networks       []string `yaml:"networks,omitempty"`
 	Disks          []Disk   `yaml:"disks,omitempty"`
+	// ISO and Floppy mount an image, whose file is Present or Missing.
+	ISO    string `yaml:"iso,omitempty"`
+	Floppy string `yaml:"floppy,omitempty"`
+	// SerialFile adds a serial port that writes to a file. Each later power-on asks whether to replace that.
+	SerialFile bool `yaml:"serialFile,omitempty"`
+	// VSAN puts the disks on vSAN, where an export lease serves only one of them.
+	VSAN bool `yaml:"vsan,omitempty"`
+	// HostCertificate has vCenter give the host's whole certificate in place of its thumbprint, as vSphere 9 may.
+	HostCertificate bool `yaml:"hostCertificate,omitempty"`
 	// Boots runs the target under QEMU, and also any target that has this VM's name.
 	Boots bool `yaml:"boots,omitempty"`
 	// Ports answer HTTP once the guest runs as a target. A guest that boots answers for itself, and these are only watched closely.
@@ -103,6 +120,7 @@ type Disk struct {
 	Independent bool   `yaml:"independent,omitempty"`
 	RDM         bool   `yaml:"rdm,omitempty"`
 	MultiWriter bool   `yaml:"multiWriter,omitempty"`
+	Native4K    bool   `yaml:"native4k,omitempty"`
 }
 
 // Duration is written as "3s", or 0.
@@ -220,6 +238,8 @@ func (vm VM) Complete() (VM, error) {
 		return vm, fmt.Errorf("it needs a positive memoryMiB, and at most 32 snapshots and %d disks", maxDisks)
 	case vm.Fault != "" && !slices.Contains(faults, vm.Fault):
 		return vm, fmt.Errorf("fault is %q: use one of %s", vm.Fault, strings.Join(faults, ", "))
+	case !slices.Contains([]string{"", Present, Missing}, vm.ISO) || !slices.Contains([]string{"", Present, Missing}, vm.Floppy):
+		return vm, fmt.Errorf("iso and floppy are %s or %s", Present, Missing)
 	case vm.Boots && vm.Fault == GuestHangs:
 		return vm, fmt.Errorf("fault %s is for a guest that does not boot: remove it, or boots", GuestHangs)
 	}

@@ -125,6 +125,10 @@ func (v *VCenter) devices(vm *VM, directory string, networks []types.ManagedObje
 			device.CapacityInBytes = info.Size()
 		}
 		backing := device.Backing.(*types.VirtualDiskFlatVer2BackingInfo)
+		backing.ContentId = newContentID()
+		if disk.Native4K {
+			device.VirtualDiskFormat = string(types.DatastoreSectorFormatNative_4k)
+		}
 		if disk.Independent {
 			backing.DiskMode = string(types.VirtualDiskModeIndependent_persistent)
 		}
@@ -147,6 +151,10 @@ func (v *VCenter) devices(vm *VM, directory string, networks []types.ManagedObje
 		}
 		card.GetVirtualDevice().Key = devices.NewKey()
 		devices = append(devices, card)
+	}
+	devices, err := v.addMedia(devices, vm, directory)
+	if err != nil {
+		return nil, err
 	}
 	if vm.TPM {
 		devices = append(devices, &types.VirtualTPM{VirtualDevice: types.VirtualDevice{Key: devices.NewKey()}})
@@ -188,6 +196,7 @@ func fill(path string, disk estate.Disk, seed string) error {
 // finish sets what can be set only on a VM that exists.
 func (v *VCenter) finish(ctx context.Context, vm *VM) error {
 	source := v.Object(vm.ID)
+	v.describeSurroundings(vm)
 	status, running := "toolsOk", "guestToolsRunning"
 	if !estate.On(vm.Tools) {
 		status, running = "toolsNotInstalled", "guestToolsNotRunning"

@@ -22,6 +22,9 @@ import (
 
 // intercept corrects the simulator, whose guests stop at once, Tools or not, whose disks have no locks, and which exports nothing.
 func (v *VCenter) intercept(ctx *simulator.Context, method *simulator.Method) (mo.Reference, types.BaseMethodFault) {
+	if method.Name == "Login" {
+		return nil, v.logins.admit(v, method.Body.(*types.Login))
+	}
 	if ctx.Session == nil {
 		return nil, nil
 	}
@@ -31,11 +34,18 @@ func (v *VCenter) intercept(ctx *simulator.Context, method *simulator.Method) (m
 		return v.authorize(method), nil
 	case method.Name == "CancelTask":
 		return nil, v.cancelTask(ctx, method.This)
+	case method.Name == "Logout":
+		v.endLeasesOf(ctx)
 	case vm == nil:
+	case method.Name == "AnswerVM":
+		return v.ask(method, vm), nil
 	case method.Name == "ExportVm":
 		return v.export(method, vm)
 	case method.Name == "PowerOnVM_Task":
-		return nil, v.powerOn(ctx, vm, method.This)
+		if fault := v.powerOn(ctx, vm, method.This); fault != nil || !v.asksAtPowerOn(ctx, vm) {
+			return nil, fault
+		}
+		return v.ask(method, vm), nil
 	case method.Name == "ReconfigVM_Task":
 		return v.reconfigure(ctx, method)
 	case method.Name == "Rename_Task":
@@ -53,9 +63,11 @@ func (v *VCenter) powerOn(ctx *simulator.Context, vm *VM, ref types.ManagedObjec
 	if locked {
 		return &types.FileLocked{FileFault: types.FileFault{File: vm.Files[0]}}
 	}
-	// A host rewrites the VM's configuration file as it starts it.
+	// A host rewrites the VM's configuration file as it starts it, and the guest then writes to its disks.
 	if source, ok := ctx.Map.Get(ref).(*simulator.VirtualMachine); ok {
-		ctx.WithLock(source, func() { source.Config.ChangeVersion = time.Now().UTC().Format(time.RFC3339Nano) })
+		ctx.WithLock(source, func() {
+			editDisks(source, func(_ int, backing *types.VirtualDiskFlatVer2BackingInfo) { backing.ContentId = newContentID() })
+		})
 	}
 	return nil
 }

@@ -39,8 +39,10 @@ func (v *VCenter) startHosts() error {
 	routes.HandleFunc("GET /nfc/{ticket}/{name}", v.download)
 	v.hosts = &http.Server{Handler: routes, TLSConfig: own.ServerConfig(), ReadHeaderTimeout: 10 * time.Second, ErrorLog: log.New(io.Discard, "", 0)}
 	v.HostAddress, v.hostPort, v.hostThumbprint = listener.Addr().String(), int32(listener.Addr().(*net.TCPAddr).Port), soap.ThumbprintSHA1(own.Certificate())
+	v.hostCertificate = string(own.CertPEM)
 	go func() { _ = v.hosts.ServeTLS(listener, "", "") }()
 	v.model.Map().AddHandler(hostRegistrar{v})
+	v.model.Map().AddHandler(methodLister{v})
 	return nil
 }
 
@@ -64,9 +66,11 @@ func (v *VCenter) download(w http.ResponseWriter, r *http.Request) {
 	v.mu.Lock()
 	l := v.tickets[r.PathValue("ticket")]
 	var file string
+	var later bool
 	if l != nil && l.held.Err() == nil {
 		if file = l.disks[r.PathValue("name")]; file != "" {
 			l.history.Downloads = append(l.history.Downloads, file)
+			later = file != l.history.Downloads[0]
 		}
 	}
 	v.mu.Unlock()
@@ -75,6 +79,9 @@ func (v *VCenter) download(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "application/x-vnd.vmware-streamVmdk")
+	if l.vm.Fault == estate.ExportEmpty || later && (l.vm.VSAN || l.vm.Fault == estate.SecondDiskEmpty) {
+		return // 200, and no byte
+	}
 	if err := l.send(w, r, file); err != nil && !errors.Is(err, errEndsEarly) {
 		panic(http.ErrAbortHandler)
 	}

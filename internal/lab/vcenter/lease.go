@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -41,6 +42,7 @@ type lease struct {
 	mo.HttpNfcLease
 	vcenter *VCenter
 	vm      *VM
+	session string
 	// number counts the VM's exports, from 1.
 	number  int
 	began   time.Time
@@ -64,15 +66,19 @@ type exporter struct {
 
 func (v *VCenter) export(method *simulator.Method, vm *VM) (mo.Reference, types.BaseMethodFault) {
 	v.mu.Lock()
-	busy := v.readers[vm.ID] > 0
+	busy := v.readers[vm.ID] > 0 && !vm.VSAN
 	v.mu.Unlock()
 	switch {
 	case slices.Contains(vm.Denied, "VApp.Export"):
 		return nil, &types.NoPermission{Object: &method.This, PrivilegeId: "VApp.Export"}
+	case vm.Fault == estate.ExportDisabled:
+		return nil, &types.MethodDisabled{}
 	case v.On(vm.ID):
 		return nil, &types.InvalidPowerState{RequestedState: types.VirtualMachinePowerStatePoweredOff, ExistingState: types.VirtualMachinePowerStatePoweredOn}
-	case vm.TPM || vm.Fault == estate.ExportDisabled:
+	case vm.TPM:
 		return nil, &types.MethodDisabled{}
+	case v.missingMedia(vm) != "":
+		return nil, &types.FileNotFound{FileFault: types.FileFault{File: v.missingMedia(vm)}}
 	case busy:
 		return nil, &types.InvalidState{}
 	}
@@ -84,7 +90,7 @@ func (v *VCenter) export(method *simulator.Method, vm *VM) (mo.Reference, types.
 func (e *exporter) ExportVm(ctx *simulator.Context, _ *types.ExportVm) soap.HasFault { //nolint:revive // vSphere's spelling
 	v, ticket := e.vcenter, rand.Text()
 	source := ctx.Map.Get(types.ManagedObjectReference{Type: "VirtualMachine", Value: e.vm.ID}).(*simulator.VirtualMachine)
-	l := &lease{vcenter: v, vm: e.vm, began: time.Now(), timeout: cmp.Or(time.Duration(e.vm.LeaseTimeout), 5*time.Minute), disks: map[string]string{}, history: Export{Outcome: ExportOpen}}
+	l := &lease{vcenter: v, vm: e.vm, session: ctx.Session.Key, began: time.Now(), timeout: cmp.Or(time.Duration(e.vm.LeaseTimeout), 5*time.Minute), disks: map[string]string{}, history: Export{Outcome: ExportOpen}}
 	l.Self.Type, l.State = "HttpNfcLease", types.HttpNfcLeaseStateInitializing
 	l.held, l.drop = context.WithCancel(context.Background())
 	ctx.Session.Put(l)
@@ -120,9 +126,11 @@ func (v *VCenter) own() *simulator.Context {
 // list names the files in an order that is not the VM's, with one that is no disk, as a real lease may.
 func (l *lease) list(info *types.HttpNfcLeaseInfo, devices object.VirtualDeviceList, base string) {
 	add := func(key, name string, disk bool) {
-		info.DeviceUrl = append(info.DeviceUrl, types.HttpNfcLeaseDeviceUrl{
-			Key: "/" + l.vm.ID + "/" + key, Url: base + name, TargetId: name, Disk: &disk, SslThumbprint: l.vcenter.hostThumbprint,
-		})
+		file := types.HttpNfcLeaseDeviceUrl{Key: "/" + l.vm.ID + "/" + key, Url: base + name, TargetId: name, Disk: &disk, SslThumbprint: l.vcenter.hostThumbprint}
+		if l.vm.HostCertificate {
+			file.SslThumbprint, file.SslCertificate = "", l.vcenter.hostCertificate
+		}
+		info.DeviceUrl = append(info.DeviceUrl, file)
 	}
 	add("nvram", "disk.nvram", false)
 	for _, device := range slices.Backward(devices.SelectByType((*types.VirtualDisk)(nil))) {
@@ -202,6 +210,18 @@ func (v *VCenter) cancelTask(ctx *simulator.Context, task types.ManagedObjectRef
 		l.end(ctx, ExportCanceled)
 	}
 	return nil
+}
+
+// endLeasesOf ends the leases of a session that logs out.
+func (v *VCenter) endLeasesOf(ctx *simulator.Context) {
+	v.mu.Lock()
+	all := slices.Collect(maps.Values(v.tickets))
+	v.mu.Unlock()
+	for _, l := range all {
+		if l.session == ctx.Session.Key {
+			l.end(ctx, ExportAborted)
+		}
+	}
 }
 
 // Exported returns the id of the VM that a lease, or its task, belongs to, or "".

@@ -44,12 +44,14 @@ type VCenter struct {
 
 	meter
 	denials
-	options        Options
-	model          *simulator.Model
-	server         *simulator.Server
-	hosts          *http.Server
-	hostPort       int32
-	hostThumbprint string
+	options         Options
+	model           *simulator.Model
+	server          *simulator.Server
+	hosts           *http.Server
+	hostPort        int32
+	hostThumbprint  string
+	hostCertificate string
+	logins          logins
 	// layout guards the making of folders, hosts and networks.
 	layout sync.Mutex
 	places map[string]types.ManagedObjectReference
@@ -70,6 +72,11 @@ type VM struct {
 	ID string
 	// Files and Paths give each disk's name in vSphere and its bytes on this machine, in the estate's order.
 	Files, Paths []string
+	// media has the files of its ISO and floppy images.
+	media []string
+	// asking is the power-on that waits for an answer. The simulator's lock on the VM guards it, and hasRun.
+	asking *simulator.Task
+	hasRun bool
 }
 
 // Start runs the simulator on loopback.

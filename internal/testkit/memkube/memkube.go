@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -47,6 +48,11 @@ type Cluster struct {
 	OnWrite func(write string) Fault
 	// AfterWrite, if set, is told of each that has landed, before the client is.
 	AfterWrite func(write string)
+
+	// Unserved, if set, is the API group that the cluster lacks, as when its CRDs have been deleted.
+	Unserved string
+	// Logs has each pod's log, by its name.
+	Logs map[string]string
 
 	t       *testing.T
 	mu      sync.Mutex
@@ -118,6 +124,14 @@ var route = regexp.MustCompile(`^/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/([^/]+)
 func (c *Cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Query().Has("watch") {
 		<-r.Context().Done() // waits also look again by the clock
+		return
+	}
+	if c.Unserved != "" && strings.HasPrefix(r.URL.Path, "/apis/"+c.Unserved+"/") {
+		http.NotFound(w, r)
+		return
+	}
+	if pod, ok := strings.CutSuffix(r.URL.Path, "/log"); ok && c.Logs[path.Base(pod)] != "" {
+		_, _ = io.WriteString(w, c.Logs[path.Base(pod)]) // the client has gone
 		return
 	}
 	reply, err := c.serve(r)

@@ -1,0 +1,56 @@
+package vcenter
+
+import (
+	"github.com/vmware/govmomi/simulator"
+	"github.com/vmware/govmomi/vim25/mo"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/vmferry/vmferry/internal/lab/estate"
+)
+
+// describeSurroundings adds what vCenter says of a new VM's datastore and host, and the simulator does not.
+func (v *VCenter) describeSurroundings(vm *VM) {
+	ctx, source := v.own(), v.simulated(vm.ID)
+	mount := types.VirtualMachineConfigInfoDatastoreUrlPair{Name: v.datastore(vm.Datastore).Name, Url: "/vmfs/volumes/5f3c1a2b-6d7e8f90-1a2b-005056000001"}
+	if vm.VSAN {
+		mount.Url = "/vmfs/volumes/vsan:52a1b2c3d4e5f607-08192a3b4c5d6e7f"
+	}
+	var hostRef types.ManagedObjectReference
+	ctx.WithLock(source, func() {
+		source.Config.DatastoreUrl, hostRef = []types.VirtualMachineConfigInfoDatastoreUrlPair{mount}, *source.Runtime.Host
+		listDisabled(source, vm)
+	})
+	if vm.HostCertificate {
+		host := ctx.Map.Get(hostRef).(*simulator.HostSystem)
+		ctx.WithLock(host, func() { host.Summary.Config.SslThumbprint, host.Summary.Config.SslCertificate = "", v.hostCertificate })
+	}
+}
+
+// listDisabled follows vCenter, which lists a method that the VM's state rules out just as one that a product has disabled.
+func listDisabled(source *simulator.VirtualMachine, vm *VM) {
+	source.DisabledMethod = nil
+	if vm.Fault == estate.ExportDisabled || source.Runtime.PowerState != types.VirtualMachinePowerStatePoweredOff {
+		source.DisabledMethod = []string{"ExportVm"}
+	}
+}
+
+// methodLister keeps that list up to date.
+type methodLister struct{ vcenter *VCenter }
+
+func (methodLister) Reference() types.ManagedObjectReference {
+	return types.ManagedObjectReference{Type: "MethodLister", Value: "lab"}
+}
+
+func (m methodLister) UpdateObject(_ *simulator.Context, updated mo.Reference, changes []types.PropertyChange) {
+	for _, change := range changes {
+		if change.Name != "runtime.powerState" {
+			continue
+		}
+		if vm := m.vcenter.VM(updated.Reference().Value); vm != nil {
+			listDisabled(m.vcenter.simulated(vm.ID), vm)
+		}
+	}
+}
+
+func (methodLister) PutObject(*simulator.Context, mo.Reference)                    {}
+func (methodLister) RemoveObject(*simulator.Context, types.ManagedObjectReference) {}
