@@ -61,7 +61,7 @@ type header struct {
 	Capacity, Grain              uint64
 	DescriptorAt, DescriptorSize uint64
 	TableEntries                 uint32
-	_                            uint64
+	SpareDirectoryAt             uint64
 	DirectoryAt, Overhead        uint64
 	_                            byte
 	LineEnds                     [4]byte

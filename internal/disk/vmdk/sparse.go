@@ -1,6 +1,7 @@
 package vmdk
 
 import (
+	"bytes"
 	"encoding/binary"
 	"io"
 )
@@ -11,7 +12,8 @@ type File struct {
 	header    header
 	directory []uint32
 	// ordered is true for an image that a Stream can read.
-	ordered bool
+	ordered   bool
+	hasFooter bool
 }
 
 // Open reads an image's tables, and refuses one that is shorter than they say.
@@ -34,7 +36,7 @@ func Open(image *io.SectionReader) (*File, error) {
 		if err != nil || !f.header.sameDisk(footer) {
 			return nil, ErrTruncated
 		}
-		f.header.DirectoryAt = footer.DirectoryAt
+		f.header.DirectoryAt, f.header.SpareDirectoryAt, f.hasFooter = footer.DirectoryAt, footer.SpareDirectoryAt, true
 	}
 	if f.header.DirectoryAt == 0 {
 		return nil, corrupt("it has no grain directory")
@@ -104,7 +106,25 @@ func (f *File) survey() error {
 			f.ordered, last = f.ordered && entry > last, entry
 		}
 	}
+	f.ordered = f.ordered && !f.laidOutByXenOrchestra(last)
 	return nil
+}
+
+// laidOutByXenOrchestra is true of an image that only its tables lead through. That exporter writes them twice,
+// and may pad the last grain with zeros, which a Stream takes for the end marker (vatesfr/xen-orchestra#6006).
+func (f *File) laidOutByXenOrchestra(lastGrain uint32) bool {
+	if !f.hasFooter {
+		return false
+	}
+	if spare := f.header.SpareDirectoryAt; spare > f.header.Overhead && spare < f.header.DirectoryAt {
+		return true
+	}
+	marker := make([]byte, markerSize+4)
+	if lastGrain == 0 || f.fill(marker, int64(lastGrain)*sectorSize) != nil {
+		return false
+	}
+	sectors := (markerSize + int64(binary.LittleEndian.Uint32(marker[8:])) + sectorSize - 1) / sectorSize
+	return f.fill(marker, (int64(lastGrain)+sectors)*sectorSize) == nil && bytes.Equal(marker, make([]byte, len(marker)))
 }
 
 // tableReader finds each grain through the tables.
