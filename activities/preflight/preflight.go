@@ -26,7 +26,7 @@ func (c Checker) Register(r *execution.Registry) {
 
 // Result is what a workflow is told of an import that may go ahead.
 func Result(rec *record.Record) activities.Checked {
-	return activities.Checked{Status: rec.Status(), Running: rec.WasRunning || rec.VM.Power == machine.PoweredOn, CopyKey: rec.VM.CopyKey()}
+	return activities.Checked{Status: rec.Status(), Running: rec.WasRunning || rec.VM.Power == machine.PoweredOn, CopyKey: rec.CopyKey(rec.VM)}
 }
 
 // preflight checks first and then takes the record, so a refusal leaves nothing behind.

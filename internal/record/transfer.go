@@ -25,6 +25,8 @@ type Transfer struct {
 	Since time.Time `json:"since,omitzero"`
 	// Exported is written before the first export lease is taken. From then on one may lock the source.
 	Exported bool `json:"exported,omitempty"`
+	// Swaps counts the disks that were found replaced by others since the import began.
+	Swaps int `json:"swaps,omitempty"`
 	// Files is the fingerprint of an upload's files.
 	Files string `json:"files,omitempty"`
 }

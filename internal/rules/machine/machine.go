@@ -57,6 +57,10 @@ type VM struct {
 	// Passthrough and Removable hold the labels of devices that cannot be copied.
 	Passthrough []string `json:"passthrough,omitempty"`
 	Removable   []string `json:"removable,omitempty"`
+	// Question is what vSphere has stopped the VM to ask, with the answers that it takes.
+	Question string `json:"question,omitempty"`
+	// AsksAtPowerOn is true of a VM that will stop at a question when it is next started.
+	AsksAtPowerOn bool `json:"asksAtPowerOn,omitempty"`
 }
 
 // Firmware is how a VM boots. The zero value is BIOS.
@@ -91,6 +95,14 @@ type Disk struct {
 	RDM         bool   `json:"rdm,omitempty"`
 	Shared      bool   `json:"shared,omitempty"`
 	Encrypted   bool   `json:"encrypted,omitempty"`
+	// Nonpersistent is true of an independent disk that forgets its changes at each power-off.
+	Nonpersistent bool `json:"nonpersistent,omitempty"`
+	// LargeSectors is true of a disk with 4 KiB sectors.
+	LargeSectors bool `json:"largeSectors,omitempty"`
+	// UUID outlasts snapshots and storage moves, but a clone may have it too. Older records lack it.
+	UUID string `json:"uuid,omitempty"`
+	// ContentID is equal for disks that hold the same bytes. It is known only while the VM is off.
+	ContentID string `json:"contentId,omitempty"`
 }
 
 // NIC is a network adapter.
@@ -116,14 +128,9 @@ func (vm VM) Bytes() (total int64) {
 	return total
 }
 
-// SameDisks reports whether a copy of a's disks is a whole copy of b's.
-// Files are left out, because snapshots and storage moves rename them.
-func SameDisks(a, b VM) bool {
-	return slices.EqualFunc(a.Disks, b.Disks, func(x, y Disk) bool { return x.Key == y.Key && x.Bytes == y.Bytes })
-}
-
 // CopyKey is equal for two states of a VM when a transfer prepared for one
 // serves the other: the same disks on the same datastores, and the same networks.
+// Histories of open imports hold it, so its form is fixed. record.Record.CopyKey adds the disks' identity.
 func (vm VM) CopyKey() string {
 	var parts []string
 	for _, disk := range vm.Disks {

@@ -36,13 +36,13 @@ func TestTopologyKeepsEveryCPU(t *testing.T) {
 
 func TestWhichChangesNeedANewPlanOrSpoilACopy(t *testing.T) {
 	with := func(disks ...machine.Disk) machine.VM { return machine.VM{Disks: disks} }
-	base := machine.Disk{Key: 1, Bytes: 10, Datastore: "a", File: "x.vmdk"}
+	base := machine.Disk{Key: 1, Bytes: 10, Datastore: "a", File: "x.vmdk", UUID: "u"}
 	for name, c := range map[string]struct {
 		vm                  machine.VM
 		samePlan, sameDisks bool
 	}{
 		"snapshot":     {with(machine.Disk{Key: 1, Bytes: 10, Datastore: "a", File: "x-000001.vmdk"}), true, true},
-		"storage move": {with(machine.Disk{Key: 1, Bytes: 10, Datastore: "b"}), false, true},
+		"storage move": {with(machine.Disk{Key: 1, Bytes: 10, Datastore: "b", UUID: "u"}), false, true},
 		"grown":        {with(machine.Disk{Key: 1, Bytes: 11, Datastore: "a"}), false, false},
 		"added":        {with(base, machine.Disk{Key: 2}), false, false},
 	} {
