@@ -92,7 +92,7 @@ func TestAStaleInventoryIsNoticed(t *testing.T) {
 	assert.Empty(t, known.Lag(live))
 	live.Disks[1].File = "[LocalDS_0] web-01/web-01-000001.vmdk"
 	assert.NotEmpty(t, known.Lag(live))
-	assert.Equal(t, "[LocalDS_0] web-01/web-01.vmdk", baseFile(live.Disks[1].File))
+	assert.Equal(t, "[LocalDS_0] web-01/web-01.vmdk", live.Disks[1].BaseFile())
 	assert.Equal(t, []string{"datastore-26"}, known.datastoreIDs())
 	assert.Len(t, capture[InventoryVM](t, "inventory-vm-two-nics").networkIDs(), 2)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vmferry/vmferry/api"
@@ -41,6 +42,14 @@ func (c Client) CheckInstalled(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// noneIfUnserved takes the result of a list. Deleting one of Forklift's CRDs deletes all objects of its kind.
+func noneIfUnserved[T any](found []T, err error) ([]T, error) {
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return found, err
 }
 
 type objectRef struct {

@@ -37,7 +37,7 @@ func (c Client) HoldsWholeCopy(ctx context.Context, owner k8sclient.Owner) (bool
 
 // Abandon is CancelMigrations and then DeleteAttempts, for an owner whose VM only its Plans know.
 func (c Client) Abandon(ctx context.Context, owner k8sclient.Owner) (pending string, err error) {
-	list, err := plans.In(c.Kube, c.Namespace).List(ctx, owner.Selector())
+	list, err := noneIfUnserved(plans.In(c.Kube, c.Namespace).List(ctx, owner.Selector()))
 	if err != nil {
 		return "", err
 	}
@@ -83,7 +83,7 @@ func (c Client) ProviderUsers(ctx context.Context) (map[string][]k8sclient.Label
 	for _, kind := range []k8sclient.Kind[providerUser]{
 		k8sclient.Kind[providerUser](plans), k8sclient.Kind[providerUser](networkMaps), k8sclient.Kind[providerUser](storageMaps),
 	} {
-		list, err := kind.In(c.Kube, "").List(ctx, "")
+		list, err := noneIfUnserved(kind.In(c.Kube, "").List(ctx, ""))
 		if err != nil {
 			return nil, err
 		}

@@ -52,7 +52,7 @@ func (c Client) Transfer(ctx context.Context, a Attempt) (Transfer, error) {
 
 // Finished returns the owner's Migration that has succeeded. A new attempt is made only once the one before is gone.
 func (c Client) Finished(ctx context.Context, owner k8sclient.Owner) (Transfer, error) {
-	list, err := migrations.In(c.Kube, c.Namespace).List(ctx, owner.Selector())
+	list, err := noneIfUnserved(migrations.In(c.Kube, c.Namespace).List(ctx, owner.Selector()))
 	for _, m := range list {
 		if t := m.transfer(); t.State == Succeeded && m.DeletionTimestamp == nil {
 			return t, nil
@@ -70,7 +70,7 @@ func (c Client) WatchMigration(a Attempt) k8sclient.Watch {
 // wait for before calling it again, or "" once none of them can copy or touch power.
 func (c Client) CancelMigrations(ctx context.Context, owner k8sclient.Owner, vmID string) (pending string, err error) {
 	all := migrations.In(c.Kube, c.Namespace)
-	list, err := all.List(ctx, owner.Selector())
+	list, err := noneIfUnserved(all.List(ctx, owner.Selector()))
 	if err != nil {
 		return "", err
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -44,11 +43,6 @@ func (c Client) targetNamespace(ctx context.Context, t Transfer) (string, error)
 	return p.Spec.TargetNamespace, nil
 }
 
-// snapshotSuffix is dropped from a warm copy's file names (pkg/controller/plan/adapter/vsphere/utils.go).
-var snapshotSuffix = regexp.MustCompile(`-\d{6}\.vmdk$`)
-
-func baseFile(file string) string { return snapshotSuffix.ReplaceAllString(file, ".vmdk") }
-
 // Claims returns the claim that holds each disk, in the order of disks. They
 // are matched by file: Forklift's own index puts SATA and IDE before SCSI.
 func (c Client) Claims(ctx context.Context, t Transfer, disks []machine.Disk, warm bool) ([]*corev1.PersistentVolumeClaim, error) {
@@ -64,7 +58,7 @@ func (c Client) Claims(ctx context.Context, t Transfer, disks []machine.Disk, wa
 	for _, disk := range disks {
 		file := disk.File
 		if warm {
-			file = baseFile(file)
+			file = disk.BaseFile() // pkg/controller/plan/adapter/vsphere/utils.go
 		}
 		at := slices.IndexFunc(found, func(claim *corev1.PersistentVolumeClaim) bool {
 			return claim.Annotations[diskSource] == file && !isHelper(claim) && claim.DeletionTimestamp == nil &&
@@ -72,7 +66,7 @@ func (c Client) Claims(ctx context.Context, t Transfer, disks []machine.Disk, wa
 		})
 		if at < 0 {
 			return nil, api.Errorf(api.CodeDisksMissing,
-				"Forklift reported success, but no bound claim in %s holds all of disk %q (%s). Check the logs of Forklift and CDI.", namespace, disk.Label, disk.File)
+				"Forklift reported success, but no bound claim in %s holds all of disk %q (%s). Check the logs of Forklift's and CDI's controllers.", namespace, disk.Label, disk.File)
 		}
 		ordered = append(ordered, found[at])
 		found = slices.Delete(found, at, at+1)

@@ -80,15 +80,12 @@ func (Engine) Stop(ctx context.Context, imp *execution.Import) error {
 	d := imp.CleanupDeadline()
 	d.Limit = min(d.Limit, imp.Timing.Step/2)
 	// When one disk fails, Forklift ends the Migration and lets the others go on copying.
-	return errors.Join(cancelMigrations(ctx, imp, d), client(imp).DeleteDataVolumes(ctx, imp.Owner()))
+	return errors.Join(cancelMigrations(ctx, imp, d), client(imp).DeleteDataVolumes(ctx, imp.Owner(), targetNamespaces(imp)))
 }
 
 // Delete removes Forklift's objects, its throw-away VM, its copy of the password, and its snapshots of the source.
 func (Engine) Delete(ctx context.Context, imp *execution.Import) error {
-	if err := cancelMigrations(ctx, imp, imp.CleanupDeadline()); err != nil {
-		return err
-	}
-	err := imp.Wait(ctx, imp.CleanupDeadline(), func() (string, error) { return client(imp).DeleteAttempts(ctx, imp.Owner()) })
+	err := deleteAttempts(ctx, imp)
 	if err != nil || !imp.Record.Input.Warm {
 		return err
 	}

@@ -2,6 +2,10 @@ package forklift
 
 import (
 	"context"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/vmferry/vmferry/internal/adapter/forklift"
 	"github.com/vmferry/vmferry/internal/engine"
@@ -11,11 +15,30 @@ import (
 
 // Leftovers finds attempts and providers.
 func (Engine) Leftovers(kube *k8sclient.Client, controlNamespace string) engine.Leftovers {
-	return leftovers{forklift.Client{Kube: kube, Namespace: controlNamespace}}
+	return leftovers{Client: forklift.Client{Kube: kube, Namespace: controlNamespace}, asked: new(sync.Map)}
 }
 
-// leftovers gets HoldsWholeCopy and Abandon from the adapter.
-type leftovers struct{ forklift.Client }
+// forkliftGrace is how long gc gives Forklift to clean up. It is well within gc's default timeout.
+const forkliftGrace = time.Minute
+
+// leftovers gets HoldsWholeCopy from the adapter.
+type leftovers struct {
+	forklift.Client
+	// asked has the time at which each owner's copy was first abandoned.
+	asked *sync.Map
+}
+
+func (l leftovers) Abandon(ctx context.Context, owner k8sclient.Owner) (pending string, err error) {
+	if first, _ := l.asked.LoadOrStore(owner, time.Now()); time.Since(first.(time.Time)) > forkliftGrace {
+		return l.DeleteAttemptsUnaided(ctx, owner)
+	}
+	pending, err = l.Client.Abandon(ctx, owner)
+	if apierrors.IsInternalError(err) {
+		// That is how the API server reports a webhook of Forklift's that does not answer.
+		return "this error to pass: " + err.Error(), nil
+	}
+	return pending, err
+}
 
 func (l leftovers) Copies(ctx context.Context) ([]k8sclient.Labelled, error) { return l.Attempts(ctx) }
 
