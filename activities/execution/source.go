@@ -60,7 +60,7 @@ func (i *Import) StoppedVM(ctx context.Context) (machine.VM, error) {
 		return vm, err
 	case vm.Connection != "connected":
 		return vm, errors.New("vCenter reports the source as " + vm.Connection + ", so it cannot be seen to be off")
-	case vm.Power != machine.PoweredOff:
+	case vm.Power != machine.PoweredOff || vm.Question != "":
 		return vm, api.Errorf(api.CodeSourceChanged, "Something powered the source on during the cutover, so the copy may be out of date. Find what did, and import again.")
 	case !machine.SameDisks(vm, i.Record.VM):
 		return vm, api.Errorf(api.CodeSourceChanged, "The source's disks were changed during the cutover, so the copy is not whole. Import again.")

@@ -71,6 +71,7 @@ func (c Checker) Check(ctx context.Context, imp *execution.Import, when Moment) 
 	transfer, staging := imp.Record.Transfer, imp.StagingNamespace()
 	note := func(rec *record.Record) {
 		rec.Transfer.Engine, rec.Transfer.Reason, rec.Transfer.Staging = transfer.Engine, transfer.Reason, staging
+		rec.NoteSwaps(vm)
 		rec.VM, rec.WasRunning, rec.Target, rec.Hardware = vm, running, target, design.Spec
 		rec.NotCarriedOver, rec.Warnings = design.NotCarriedOver, slices.Concat(findings.Warnings, design.Warnings, warnings, fluxWarnings, fenceWarnings)
 		if rec.SkipsChecks() {
@@ -121,7 +122,7 @@ func (c Checker) checkSource(ctx context.Context, imp *execution.Import, when Mo
 	if err != nil {
 		return vm, e, findings, err
 	}
-	mode := readiness.Mode{Warm: rec.Input.Warm, ForceStop: rec.Input.ForceStopAfter != ""}
+	mode := readiness.Mode{Warm: rec.Input.Warm, ForceStop: rec.Input.ForceStopAfter != "", ReadsIndependent: engine.ReadsIndependentDisks(e)}
 	if when == AfterPrecopy {
 		mode.OwnSnapshots = len(vm.PrecopySnapshots)
 	}

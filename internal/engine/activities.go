@@ -38,6 +38,12 @@ type DiskPreparer interface {
 	PrepareDisks(context.Context, *execution.Import) (activities.Prepared, error)
 }
 
+// ReadsIndependentDisks reports whether an engine says, by a method of that name, that it can copy a disk which snapshots leave out.
+func ReadsIndependentDisks(e Engine) bool {
+	reader, ok := e.(interface{ ReadsIndependentDisks() bool })
+	return ok && reader.ReadsIndependentDisks()
+}
+
 // Footprint is what a copy takes in the staging namespace at its peak.
 type Footprint struct {
 	// BindsAtOnce is true if its claims bind on a class that would otherwise wait for a Pod.

@@ -215,10 +215,10 @@ func TestADirectCopyThatCannotFinishRestoresTheSource(t *testing.T) {
 	}
 }
 
-func TestAnExportThatVCenterRefusesRestoresTheSourceAtOnce(t *testing.T) {
+func TestAnExportThatVCenterRefusesIsFoundByThePreflight(t *testing.T) {
 	s := newSubject(t, estate.VM{Fault: estate.ExportDisabled})
-	assert.Empty(t, s.fails(api.CodeVMNotImportable, s.direct()...).Notices)
-	s.assertRestored()
+	s.fails(api.CodeVMNotImportable, s.direct()...)
+	s.assertUntouched()
 }
 
 func TestCuttingEitherConnectionEndsInACorrectDisk(t *testing.T) {

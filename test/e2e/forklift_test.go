@@ -124,6 +124,7 @@ func TestForkliftFailedTransferIsTriedThreeTimesThenRestored(t *testing.T) {
 			s := newSubject(t, estate.VM{Fault: estate.TransferFails})
 			status := s.fails(api.CodeTransferFailed, s.auto(flags...)...)
 			assert.Contains(t, status.Error.Message, "test failure injected")
+			assert.Regexp(t, `The log of Pod importer-\S+ ended: .*Starting importer`, status.Error.Message)
 			assert.Len(t, status.Notices, 2)
 			s.assertRestored()
 			assert.Equal(t, 1-len(flags), s.record().count("shutdown requested"))

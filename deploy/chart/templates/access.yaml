@@ -50,6 +50,8 @@ metadata:
 rules:
   # The direct engine.
   - {apiGroups: [upload.cdi.kubevirt.io], resources: [uploadtokenrequests], verbs: [create]}
+  # The end of an importer's log, which a failure keeps.
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   # Forklift's throw-away VM. The worker creates none, but Forklift admits a Plan or a Migration only from an author who could.
   - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [create, delete]}
   # What Forklift's archiving misses, with its copy of the vCenter password.

@@ -26,6 +26,7 @@ func describe(raw mo.VirtualMachine, networks map[string]string) machine.VM {
 		NeedsConsolidation: raw.Runtime.ConsolidationNeeded,
 		ToolsRunning:       raw.Guest != nil && raw.Guest.ToolsRunningStatus == "guestToolsRunning",
 	}
+	vm.Question = describeQuestion(raw.Runtime.Question)
 	if raw.Runtime.Host != nil {
 		vm.Host = raw.Runtime.Host.Value
 	}
@@ -44,6 +45,7 @@ func describe(raw mo.VirtualMachine, networks map[string]string) machine.VM {
 	vm.Firmware.EFI = config.Firmware == "efi"
 	vm.Firmware.SecureBoot = vm.Firmware.EFI && value(value(config.BootOptions).EfiSecureBootEnabled)
 	addDevices(&vm, config.Hardware.Device, networks)
+	vm.AsksAtPowerOn = asksAtPowerOn(config)
 	machine.OrderDisks(vm.Disks, bootDisk(config))
 	return vm
 }
@@ -74,7 +76,11 @@ func addDevices(vm *machine.VM, devices object.VirtualDeviceList, networks map[s
 		}
 		switch d := device.(type) {
 		case *types.VirtualDisk:
-			vm.Disks = append(vm.Disks, describeDisk(d, label, devices.FindByKey(d.ControllerKey)))
+			disk := describeDisk(d, label, devices.FindByKey(d.ControllerKey))
+			if vm.Power != machine.PoweredOff {
+				disk.ContentID = "" // vSphere does not keep it up to date
+			}
+			vm.Disks = append(vm.Disks, disk)
 		case types.BaseVirtualEthernetCard:
 			vm.NICs = append(vm.NICs, describeNIC(d.GetVirtualEthernetCard(), networks))
 		case *types.VirtualTPM:
@@ -115,15 +121,20 @@ func describeDisk(raw *types.VirtualDisk, label string, controller types.BaseVir
 	switch backing := raw.Backing.(type) {
 	case *types.VirtualDiskFlatVer2BackingInfo:
 		mode, disk.Encrypted = backing.DiskMode, backing.KeyId != nil
+		disk.UUID, disk.ContentID = backing.Uuid, backing.ContentId
 		disk.Shared = disk.Shared || backing.Sharing == string(types.VirtualDiskSharingSharingMultiWriter)
 	case *types.VirtualDiskSeSparseBackingInfo:
 		mode, disk.Encrypted = backing.DiskMode, backing.KeyId != nil
+		disk.UUID, disk.ContentID = backing.Uuid, backing.ContentId
 	case *types.VirtualDiskSparseVer2BackingInfo:
 		mode, disk.Encrypted = backing.DiskMode, backing.KeyId != nil
+		disk.UUID, disk.ContentID = backing.Uuid, backing.ContentId
 	case *types.VirtualDiskRawDiskMappingVer1BackingInfo, *types.VirtualDiskRawDiskVer2BackingInfo:
 		disk.RDM = true
 	}
 	disk.Independent = strings.HasPrefix(mode, "independent")
+	disk.Nonpersistent = mode == string(types.VirtualDiskModeIndependent_nonpersistent)
+	disk.LargeSectors = raw.VirtualDiskFormat == string(types.DatastoreSectorFormatNative_4k)
 	return disk
 }
 

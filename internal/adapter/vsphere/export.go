@@ -1,6 +1,7 @@
 package vsphere
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -24,35 +25,20 @@ import (
 	"github.com/vmferry/vmferry/api"
 )
 
-const (
-	exportPrivilege = "VApp.Export"
-	cancelPrivilege = "Global.CancelTask"
-	releaseTimeout  = 20 * time.Second
-)
+const releaseTimeout = 20 * time.Second
 
 // ErrBusy means that something else holds the VM, so that it cannot be exported now.
 var ErrBusy = errors.New("vCenter says that the VM's state does not allow an export")
 
-// CheckExportPrivileges refuses a VM that vSphere would not export, or not for this user,
-// and warns of a user who could not end a lost export. The export itself cannot be tried until the VM is off.
-func (v *VCenter) CheckExportPrivileges(ctx context.Context, id string) (warnings []string, err error) {
-	raw, err := v.read(ctx, id, "config.keyId", "config.hardware.device")
-	if err != nil {
-		return nil, err
-	}
-	if config := value(raw.Config); config.KeyId != nil || len(object.VirtualDeviceList(config.Hardware.Device).SelectByType((*types.VirtualTPM)(nil))) > 0 {
-		return nil, api.Errorf(api.CodeDeviceUnsupported,
-			"vSphere does not export a VM that has a vTPM or is encrypted, so the direct engine cannot copy it. Use --engine forklift, or suspend BitLocker, remove the vTPM and decrypt the VM.")
-	}
-	lacking, err := v.lacking(ctx, id, exportPrivilege, cancelPrivilege)
-	if slices.Contains(lacking, exportPrivilege) {
-		return nil, v.denied(exportPrivilege)
-	}
-	if lacking != nil {
-		warnings = []string{fmt.Sprintf(
-			"vCenter user %s lacks the privilege %s. If a worker dies during the copy, the source stays locked for about five minutes more.", v.login.User, cancelPrivilege)}
-	}
-	return warnings, err
+// ErrEmpty means that the host answered a download with no bytes, as it may for the second disk of a lease on vSAN.
+var ErrEmpty = errors.New("the host's reply was empty")
+
+// OnVSAN reports whether any of a VM's files is on vSAN.
+func (v *VCenter) OnVSAN(ctx context.Context, id string) (bool, error) {
+	raw, err := v.read(ctx, id, "config.datastoreUrl")
+	return slices.ContainsFunc(value(raw.Config).DatastoreUrl, func(mount types.VirtualMachineConfigInfoDatastoreUrlPair) bool {
+		return strings.Contains(mount.Url, "/vsan:")
+	}), err
 }
 
 // Version changes when vCenter rewrites the VM's configuration.
@@ -75,6 +61,8 @@ type Export struct {
 	// disks has each disk's place by its device key. A URL holds a ticket, and must not get into an error.
 	disks       map[int32]types.HttpNfcLeaseDeviceUrl
 	stopRenewal func()
+	// freeSession lets the session be logged out, which would end the lease.
+	freeSession func(context.Context)
 }
 
 // Export takes a lease, waits until it is ready, and keeps it alive until Release.
@@ -88,11 +76,13 @@ func (v *VCenter) Export(ctx context.Context, id string, routes Routes) (*Export
 	if e.host, err = v.hostOf(ctx, id); err != nil {
 		return nil, err
 	}
+	e.freeSession = v.keepSession()
 	if err := v.call(ctx, func(client *vim25.Client) (err error) {
 		e.client = client
 		e.lease, err = object.NewVirtualMachine(client, vmRef(id)).Export(ctx)
 		return err
 	}); err != nil {
+		e.freeSession(ctx)
 		return nil, explainExport(id, err)
 	}
 	info, err := e.ready(ctx)
@@ -110,9 +100,13 @@ func (v *VCenter) Export(ctx context.Context, id string, routes Routes) (*Export
 
 // explainExport keeps the source from staying off for a refusal that no wait will change.
 func explainExport(id string, err error) error {
+	var file types.BaseFileFault
+	_, ofFile := fault.As(err, &file)
 	switch {
-	case fault.Is(err, &types.InvalidState{}) || fault.Is(err, &types.TaskInProgress{}):
+	case fault.Is(err, &types.FileLocked{}) || fault.Is(err, &types.InvalidState{}) || fault.Is(err, &types.TaskInProgress{}):
 		return ErrBusy
+	case ofFile:
+		return api.Errorf(api.CodeVMNotImportable, "vCenter cannot export the VM because of the file %s (%v). If that is a mounted image, eject it.", file.GetFileFault().File, err)
 	case fault.Is(err, &types.NotSupported{}) || fault.Is(err, &types.MethodDisabled{}) || fault.Is(err, &types.RestrictedVersion{}):
 		return api.Errorf(api.CodeVMNotImportable, "vCenter refuses to export the VM (%v). Check that no other product has disabled that, or use --engine forklift.", err)
 	}
@@ -165,6 +159,7 @@ func (e *Export) Open(ctx context.Context, key int32) (io.ReadCloser, error) {
 		from = e.host
 	}
 	from.port, from.thumbprint = cmp.Or(address.Port(), "443"), cmp.Or(device.SslThumbprint, from.thumbprint)
+	from.certificate = cmp.Or(device.SslCertificate, from.certificate)
 	client := http.Client{Jar: e.client.Jar, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }, Transport: &http.Transport{
 		DialTLSContext:    func(context.Context, string, string) (net.Conn, error) { return e.vcenter.dial(ctx, from, e.routes) },
 		DisableKeepAlives: true, DisableCompression: true, ReadBufferSize: 64 << 10,
@@ -178,7 +173,16 @@ func (e *Export) Open(ctx context.Context, key int32) (io.ReadCloser, error) {
 	if response.StatusCode != http.StatusOK {
 		return nil, errors.Join(fmt.Errorf("ESXi host %s answers %s", from.name, response.Status), response.Body.Close())
 	}
-	return response.Body, nil
+	body := bufio.NewReader(response.Body)
+	if _, err := body.Peek(1); errors.Is(err, io.EOF) {
+		return nil, errors.Join(ErrEmpty, response.Body.Close())
+	} else if err != nil {
+		return nil, errors.Join(err, response.Body.Close())
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{body, response.Body}, nil
 }
 
 // Release completes or aborts the lease, even when ctx has ended.
@@ -186,6 +190,7 @@ func (e *Export) Release(ctx context.Context, complete bool) (err error) {
 	e.stopRenewal()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
+	defer e.freeSession(ctx)
 	if complete {
 		err = e.lease.Complete(ctx)
 	} else {

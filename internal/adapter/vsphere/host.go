@@ -1,6 +1,7 @@
 package vsphere
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha1"
@@ -8,6 +9,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/hex"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
@@ -30,8 +32,10 @@ type Routes map[string]string
 
 // host is an ESXi host as vCenter knows it.
 type host struct {
-	name, port, thumbprint string
-	management             []string
+	name, port string
+	// vCenter gives the host's thumbprint or, from vSphere 9 on, perhaps its whole certificate in PEM form.
+	thumbprint, certificate string
+	management              []string
 }
 
 func (v *VCenter) hostOf(ctx context.Context, id string) (host, error) {
@@ -48,7 +52,7 @@ func (v *VCenter) hostOf(ctx context.Context, id string) (host, error) {
 	}); err != nil {
 		return host{}, fmt.Errorf("read the host of %s: %w", id, err)
 	}
-	h := host{name: raw.Name, port: strconv.Itoa(int(cmp.Or(raw.Summary.Config.Port, 443))), thumbprint: raw.Summary.Config.SslThumbprint}
+	h := host{name: raw.Name, port: strconv.Itoa(int(cmp.Or(raw.Summary.Config.Port, 443))), thumbprint: raw.Summary.Config.SslThumbprint, certificate: raw.Summary.Config.SslCertificate}
 	for _, service := range value(value(raw.Config).VirtualNicManagerInfo).NetConfig {
 		for _, nic := range service.CandidateVnic {
 			if address := value(nic.Spec.Ip).IpAddress; service.NicType == "management" && address != "" && slices.Contains(service.SelectedVnic, nic.Key) {
@@ -91,7 +95,7 @@ func (v *VCenter) dial(ctx context.Context, h host, routes Routes) (net.Conn, er
 	}
 	if untrusted {
 		return nil, api.Errorf(api.CodeSourceUntrusted,
-			"The certificate at %s is not that of ESXi host %s: it has neither the thumbprint that vCenter gives nor the source's CA. Check the source's --host-address, or reconnect the host in vCenter.",
+			"The certificate at %s is not that of ESXi host %s: it is neither the one that vCenter gives nor from the source's CA. Check the source's --host-address, or reconnect the host in vCenter.",
 			strings.Join(h.addresses(routes), " and "), h.name)
 	}
 	return nil, fmt.Errorf("ESXi host %s does not answer: %s", h.name, strings.Join(failures, "; "))
@@ -99,11 +103,14 @@ func (v *VCenter) dial(ctx context.Context, h host, routes Routes) (net.Conn, er
 
 var errImpostor = errors.New("another host's certificate")
 
-// verify accepts the thumbprint, which came over vCenter's verified connection, or the source's CA.
+// verify accepts the thumbprint or certificate, which came over vCenter's verified connection, or the source's CA.
 func (v *VCenter) verify(h host, chain []*x509.Certificate) error {
 	short, long := sha1.Sum(chain[0].Raw), sha256.Sum256(chain[0].Raw)
 	pinned := strings.ToLower(strings.ReplaceAll(h.thumbprint, ":", ""))
 	if v.login.Insecure || pinned == hex.EncodeToString(short[:]) || pinned == hex.EncodeToString(long[:]) {
+		return nil
+	}
+	if given, _ := pem.Decode([]byte(h.certificate)); given != nil && bytes.Equal(given.Bytes, chain[0].Raw) {
 		return nil
 	}
 	options := x509.VerifyOptions{DNSName: h.name, Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool()}

@@ -21,13 +21,17 @@ var ErrToolsUnavailable = errors.New("VMware Tools is not running in the guest")
 
 // Power returns a VM's power state. While a host is disconnected vCenter shows
 // the last state that it knew, which proves nothing and is an error here.
+// So is the state of a VM that waits on a question, which is neither running nor safely off.
 func (v *VCenter) Power(ctx context.Context, id string) (machine.Power, error) {
-	raw, err := v.read(ctx, id, "runtime.powerState", "runtime.connectionState")
+	raw, err := v.read(ctx, id, "runtime.powerState", "runtime.connectionState", "runtime.question")
 	if err != nil {
 		return "", err
 	}
 	if state := raw.Runtime.ConnectionState; state != types.VirtualMachineConnectionStateConnected {
 		return "", fmt.Errorf("vCenter reports %s as %s, so its power state is unknown", id, state)
+	}
+	if raw.Runtime.Question != nil {
+		return "", questionError(id, raw.Runtime.Question)
 	}
 	return machine.Power(raw.Runtime.PowerState), nil
 }
@@ -46,9 +50,18 @@ func (v *VCenter) ShutdownGuest(ctx context.Context, id string) error {
 	return fmt.Errorf("shut down the guest of %s: %w", id, err)
 }
 
-// PowerOn starts a VM. The caller reads the power state to know the result.
+// PowerOn starts a VM, or waits for the start that is under way. The caller reads the power state to know the result.
 func (v *VCenter) PowerOn(ctx context.Context, id string) error {
-	return v.task(ctx, "power on", id, func(vm *object.VirtualMachine) (*object.Task, error) { return vm.PowerOn(ctx) })
+	begun, err := v.unfinishedTasks(ctx, id, "poweron")
+	if err != nil {
+		return err
+	}
+	return v.task(ctx, "power on", id, func(vm *object.VirtualMachine) (*object.Task, error) {
+		if len(begun) > 0 {
+			return object.NewTask(vm.Client(), begun[0].Self), nil
+		}
+		return vm.PowerOn(ctx)
+	})
 }
 
 // PowerOff cuts a VM's power. The caller reads the power state to know the result.
@@ -66,13 +79,14 @@ func (v *VCenter) task(ctx context.Context, verb, id string, start func(*object.
 
 // change starts a task on a VM, and waits for it.
 func (v *VCenter) change(ctx context.Context, verb, id string, start func(*object.VirtualMachine) (*object.Task, error)) error {
-	err := v.call(ctx, func(client *vim25.Client) error {
-		task, err := start(object.NewVirtualMachine(client, vmRef(id)))
-		if err != nil {
-			return err
-		}
-		return task.Wait(ctx)
+	var task *object.Task
+	err := v.call(ctx, func(client *vim25.Client) (err error) {
+		task, err = start(object.NewVirtualMachine(client, vmRef(id)))
+		return err
 	})
+	if err == nil {
+		_, err = v.awaitTask(ctx, task.Reference(), func() error { return v.checkNoQuestion(ctx, id) })
+	}
 	if err != nil {
 		return fmt.Errorf("%s %s: %w", verb, id, err)
 	}

@@ -20,12 +20,7 @@ import (
 	"github.com/vmferry/vmferry/api"
 )
 
-const (
-	connectTimeout = 20 * time.Second
-	// refusalMemory spaces out logins with a wrong password: by default vCenter
-	// locks an account after five in three minutes.
-	refusalMemory = time.Minute
-)
+const connectTimeout = 20 * time.Second
 
 // Login is what it takes to reach a vCenter.
 type Login struct {
@@ -49,9 +44,10 @@ func (e *UnreachableError) Unwrap() error { return e.Err }
 type Pool struct {
 	mu       sync.Mutex
 	vcenters map[string]*VCenter
+	refusals refusals
 }
 
-// VCenter returns the source's vCenter. New settings replace its session.
+// VCenter returns the source's vCenter. New settings replace its session, and the old one ends with its last export.
 func (p *Pool) VCenter(ctx context.Context, source string, login Login) *VCenter {
 	p.mu.Lock()
 	old := p.vcenters[source]
@@ -62,11 +58,11 @@ func (p *Pool) VCenter(ctx context.Context, source string, login Login) *VCenter
 	if p.vcenters == nil {
 		p.vcenters = map[string]*VCenter{}
 	}
-	fresh := &VCenter{login: login}
+	fresh := &VCenter{login: login, account: p.refusals.of(login)}
 	p.vcenters[source] = fresh
 	p.mu.Unlock()
 	if old != nil {
-		old.logout(ctx)
+		old.retire(ctx)
 	}
 	return fresh
 }
@@ -82,11 +78,14 @@ func (p *Pool) Close(ctx context.Context) {
 
 // VCenter is one vCenter. It logs in when first used, and again when its session expires.
 type VCenter struct {
-	login Login
+	login   Login
+	account *account
 
-	mu        sync.Mutex
-	client    *vim25.Client
-	closed    bool
+	mu     sync.Mutex
+	client *vim25.Client
+	closed bool
+	// exports counts those that need the session.
+	exports   int
 	failure   error
 	failUntil time.Time
 }
@@ -142,10 +141,8 @@ func (v *VCenter) session(ctx context.Context, expired *vim25.Client) (*vim25.Cl
 		return nil, v.failure
 	}
 	var err error
-	v.client, err = v.connect(ctx)
-	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.CodeLoginFailed {
-		v.failure, v.failUntil = err, time.Now().Add(refusalMemory)
-	} else if err != nil && ctx.Err() == nil {
+	v.client, err = v.account.try(func() (*vim25.Client, error) { return v.connect(ctx) })
+	if err != nil && ctx.Err() == nil {
 		// Callers that queued behind this try share its answer.
 		v.failure, v.failUntil = err, time.Now().Add(100*time.Millisecond)
 	}
@@ -191,6 +188,34 @@ func (v *VCenter) explainConnect(err error) error {
 		err = transport.Err
 	}
 	return &UnreachableError{URL: v.login.URL, Err: err}
+}
+
+// keepSession keeps new settings from ending the session until free is called.
+func (v *VCenter) keepSession() (free func(context.Context)) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.exports++
+	var once sync.Once
+	return func(ctx context.Context) {
+		v.mu.Lock()
+		once.Do(func() { v.exports-- })
+		last := v.closed && v.exports == 0
+		v.mu.Unlock()
+		if last {
+			v.logout(ctx)
+		}
+	}
+}
+
+// retire takes no more calls, and logs out unless an export still needs the session.
+func (v *VCenter) retire(ctx context.Context) {
+	v.mu.Lock()
+	v.closed = true
+	idle := v.exports == 0
+	v.mu.Unlock()
+	if idle {
+		v.logout(ctx)
+	}
 }
 
 func (v *VCenter) logout(ctx context.Context) {

@@ -1,17 +1,52 @@
 package vsphere
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/vmware/govmomi/fault"
 	"github.com/vmware/govmomi/property"
+	"github.com/vmware/govmomi/task"
 	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/vmferry/vmferry/internal/rules/timing"
 )
+
+// taskPatience is how long one call waits for a task. The task goes on, and the caller's next try finds it or its outcome.
+const taskPatience = time.Minute
+
+// awaitTask polls, because a wait for updates would take a task that is silent for long for a vCenter that does not answer.
+// While the task runs, obstacle may end the wait with what holds it up.
+func (v *VCenter) awaitTask(ctx context.Context, ref types.ManagedObjectReference, obstacle func() error) (result types.AnyType, err error) {
+	for began, pause := time.Now(), 5*time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		var found mo.Task
+		err := v.call(ctx, func(client *vim25.Client) error {
+			err := property.DefaultCollector(client).RetrieveOne(ctx, ref, []string{"info"}, &found)
+			if err == nil && found.Info.State == types.TaskInfoStateError {
+				return task.Error{LocalizedMethodFault: cmp.Or(found.Info.Error, &types.LocalizedMethodFault{LocalizedMessage: "the task failed"})}
+			}
+			return err
+		})
+		if err != nil || found.Info.State == types.TaskInfoStateSuccess {
+			return found.Info.Result, err
+		}
+		if err := obstacle(); err != nil {
+			return nil, err
+		}
+		if time.Since(began) > taskPatience {
+			return nil, fmt.Errorf("vCenter's task is still %s, at %d%%", found.Info.State, found.Info.Progress)
+		}
+		if err := timing.Pause(ctx, pause); err != nil {
+			return nil, err
+		}
+	}
+}
 
 // unfinishedTasks returns a VM's running and queued tasks whose kind has a word, given in lower case, in its id.
 func (v *VCenter) unfinishedTasks(ctx context.Context, id, word string) ([]mo.Task, error) {

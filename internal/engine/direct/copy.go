@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/vmferry/vmferry/internal/adapter/cdi"
 	"github.com/vmferry/vmferry/internal/adapter/source"
 	"github.com/vmferry/vmferry/internal/adapter/vsphere"
+	"github.com/vmferry/vmferry/internal/engine"
 	"github.com/vmferry/vmferry/internal/engine/receive"
 	"github.com/vmferry/vmferry/internal/record"
 )
@@ -29,7 +31,7 @@ func copyDisks(ctx context.Context, imp *execution.Import, _ activities.Ref) (Se
 	count := len(imp.Record.VM.Disks)
 	c := &copier{Import: imp, disks: receive.Of(imp), total: imp.Record.VM.Bytes(), sent: make([]int64, count), delivered: make([]string, count), moved: time.Now()}
 	if err := imp.Wait(ctx, execution.Deadline{Watches: c.disks.Watches(), Every: 5 * imp.Timing.Retry}, func() (string, error) { return c.watchedRound(ctx) }); err != nil {
-		return Sent{}, err
+		return Sent{}, engine.WithImporterLogs(ctx, imp, err)
 	}
 	// A worker may have died holding a lease that it had finished with. That times out by itself, so it is not worth any downtime.
 	if _, err := endExports(ctx, imp); err != nil {
@@ -42,7 +44,8 @@ func copyDisks(ctx context.Context, imp *execution.Import, _ activities.Ref) (Se
 // It also forgets the checksums of the missing ones, which are from streams that never arrived.
 func noteVersion(ctx context.Context, imp *execution.Import, missing map[int]receive.Disk) error {
 	looked := time.Now().UTC()
-	if _, err := imp.StoppedVM(ctx); err != nil {
+	live, err := imp.StoppedVM(ctx)
+	if err != nil {
 		return err
 	}
 	vcenter, err := imp.VCenter(ctx)
@@ -58,6 +61,7 @@ func noteVersion(ctx context.Context, imp *execution.Import, missing map[int]rec
 		if rec.Stage != record.Copying {
 			return // this attempt timed out, and another has finished the copy
 		}
+		rec.VM.Disks = live.Disks
 		if rec.Transfer.Version != version {
 			rec.Transfer.Version, rec.Transfer.Since, rec.Transfer.Checksums = version, looked, nil
 		}
@@ -76,6 +80,8 @@ type copier struct {
 	moved time.Time
 	// delivered has the UID of each DataVolume that CDI has taken all of.
 	delivered []string
+	// leaseEach is true once it is known that a lease serves only one disk.
+	leaseEach bool
 
 	counting sync.Mutex
 	sent     []int64
@@ -109,10 +115,10 @@ func (c *copier) watchedRound(ctx context.Context) (string, error) {
 	if err != nil {
 		pending = "this error to pass: " + err.Error()
 	}
-	return "", api.Errorf(api.CodeTransferStalled, "The copy rested for %s, waiting for %s. Check CDI's upload pods in %s, and the VM's tasks in vCenter.", c.Timing.Stall, pending, c.StagingNamespace())
+	return "", api.Errorf(api.CodeTransferStalled, "The copy rested for %s, waiting for %s. Check that CDI runs, and the VM's tasks in vCenter.", c.Timing.Stall, pending)
 }
 
-// round sends the disks that are missing, under one lease.
+// round sends the disks that are missing, or those of them that it gets a lease for.
 func (c *copier) round(ctx context.Context) (pending string, err error) {
 	disks, pending, err := c.disks.Ensure(ctx)
 	if pending != "" || err != nil {
@@ -148,24 +154,17 @@ func (c *copier) export(ctx context.Context, missing map[int]receive.Disk) (pend
 	if err := noteVersion(ctx, c.Import, missing); err != nil {
 		return "", err
 	}
-	vcenter, err := c.VCenter(ctx)
-	if err != nil {
-		return "", err
-	}
 	c.Report(func(beat *api.Heartbeat) { beat.WaitingFor = "vCenter to begin the export" })
-	beginning, stop := context.WithTimeout(ctx, c.Timing.Stall)
-	defer stop()
-	export, err := vcenter.Export(beginning, c.Record.VM.ID, routes(c.Import))
+	exports, err := c.takeLeases(ctx, slices.Sorted(maps.Keys(missing)))
 	if errors.Is(err, vsphere.ErrBusy) && time.Since(c.moved) > c.Timing.Step {
 		return "", api.Errorf(api.CodeTransferFailed, "For %s, %v. Check the VM's tasks in vCenter.", c.Timing.Step, err)
 	} else if err != nil {
 		return "", err
 	}
 	c.Report(func(beat *api.Heartbeat) { beat.WaitingFor = "the disk transfer" })
-	err = c.sendAll(ctx, export, proxy, missing)
-	if unreleased := export.Release(ctx, err == nil); unreleased != nil {
-		// Whatever comes next ends the export through its task.
-		activity.GetLogger(ctx).Warn("The export was not released", "error", c.Scrub(unreleased.Error()))
+	err = c.sendAll(ctx, exports, proxy, missing)
+	if errors.Is(err, vsphere.ErrEmpty) {
+		return "a lease for each disk, since one came empty from a lease that it shared", nil
 	}
 	if busy, ok := errors.AsType[*cdi.ProxyError](err); ok {
 		return "CDI to take the upload (" + busy.Reason + ")", nil
@@ -174,15 +173,15 @@ func (c *copier) export(ctx context.Context, missing map[int]receive.Disk) (pend
 }
 
 // sendAll lets the other disks finish when one fails, unless that failure ends the import. It returns the gravest.
-func (c *copier) sendAll(ctx context.Context, export *vsphere.Export, proxy *cdi.Proxy, missing map[int]receive.Disk) error {
+func (c *copier) sendAll(ctx context.Context, exports leases, proxy *cdi.Proxy, missing map[int]receive.Disk) error {
 	ctx, stopAll := context.WithCancelCause(ctx)
 	defer stopAll(nil)
 	limit, _ := source.ParseBandwidth(c.Source.BandwidthLimit) // logging in has validated the source
 	failures, rec := make([]error, len(c.sent)), c.Record
 	var running sync.WaitGroup
-	for i, to := range missing {
+	for i, export := range exports {
 		s := &sending{
-			copier: c, export: export, proxy: proxy, index: i, from: rec.VM.Disks[i], to: to, version: rec.Transfer.Version,
+			copier: c, export: export, proxy: proxy, index: i, from: rec.VM.Disks[i], to: missing[i], version: rec.Transfer.Version, sharesLease: exports.shared(),
 			in: c.Bandwidth.Of("from "+c.Source.Name, limit), out: c.Bandwidth.Of("to CDI from "+c.Source.Name, limit),
 		}
 		running.Go(func() {
@@ -193,8 +192,10 @@ func (c *copier) sendAll(ctx context.Context, export *vsphere.Export, proxy *cdi
 		})
 	}
 	running.Wait()
+	exports.release(ctx, c.Import, failures)
 	var failed error
-	for i, to := range missing {
+	for i := range exports {
+		c.leaseEach = c.leaseEach || errors.Is(failures[i], vsphere.ErrEmpty)
 		if failures[i] != nil {
 			continue
 		}
@@ -202,7 +203,7 @@ func (c *copier) sendAll(ctx context.Context, export *vsphere.Export, proxy *cdi
 		if c.delivered[i] == "" {
 			c.moved = time.Now()
 		}
-		c.delivered[i] = to.UID
+		c.delivered[i] = missing[i].UID
 	}
 	if at := slices.IndexFunc(failures, func(err error) bool { _, coded := errors.AsType[*api.Error](err); return coded }); at >= 0 {
 		failed = failures[at]

@@ -42,8 +42,16 @@ func (Engine) Check(ctx context.Context, imp *execution.Import) (warnings []stri
 	if err != nil {
 		return nil, err
 	}
-	return vcenter.CheckExportPrivileges(ctx, imp.Record.VM.ID)
+	warnings, err = vcenter.CheckExportable(ctx, imp.Record.VM.ID)
+	// A wave's survey holds no record, and must leave no task in vCenter.
+	if err == nil && imp.Record.Holder != nil {
+		err = vcenter.TryExport(ctx, imp.Record.VM.ID)
+	}
+	return warnings, err
 }
+
+// ReadsIndependentDisks is true because an export needs no snapshot.
+func (Engine) ReadsIndependentDisks() bool { return true }
 
 // Footprint is that of an upload to CDI.
 func (Engine) Footprint(api.ImportInput) engine.Footprint { return receive.Footprint }

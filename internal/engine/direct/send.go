@@ -31,6 +31,8 @@ type sending struct {
 	watchdog *time.Timer
 	// version is that of the VM when its export began.
 	version string
+	// sharesLease is true if other disks come from the same export.
+	sharesLease bool
 }
 
 var errStalled = errors.New("stalled")
@@ -96,13 +98,17 @@ func (s *sending) seal(ctx context.Context, sum string) error {
 	})
 }
 
-// explain gives every failure a code, but that of a volume which took nothing and may soon.
+// explain gives every failure a code, but those that the next round may well be spared:
+// a volume that took nothing, and a disk that came empty from a shared lease.
 func (s *sending) explain(err error) error {
 	if coded, ok := errors.AsType[*api.Error](err); ok {
 		return coded
 	}
 	if refusal, ok := errors.AsType[*cdi.ProxyError](err); err == nil || ok && refusal.Busy {
 		return err
+	}
+	if s.sharesLease && errors.Is(err, vsphere.ErrEmpty) {
+		return vsphere.ErrEmpty
 	}
 	if errors.Is(err, errStalled) {
 		return api.Errorf(api.CodeTransferStalled,
@@ -112,5 +118,5 @@ func (s *sending) explain(err error) error {
 	if _, ok := errors.AsType[*pump.ReadError](err); ok {
 		return api.Errorf(api.CodeTransferFailed, "Disk %q could not be read from the ESXi host: %v. Check the network to the host, and the VM's tasks in vCenter.", s.from.Label, err)
 	}
-	return api.Errorf(api.CodeTransferFailed, "Disk %q could not be sent: %v. Check the logs of CDI's upload pods in %s.", s.from.Label, err, s.to.Namespace)
+	return api.Errorf(api.CodeTransferFailed, "Disk %q could not be sent: %v. Check that CDI runs, and the network to its upload proxy.", s.from.Label, err)
 }

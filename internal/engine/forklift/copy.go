@@ -28,10 +28,15 @@ func startPrecopy(ctx context.Context, imp *execution.Import, in AttemptRef) err
 func startCopy(ctx context.Context, imp *execution.Import, in PlanInput) error {
 	attempt := attemptOf(imp, in.Attempt)
 	if imp.Record.Input.Warm {
-		if _, err := imp.StoppedVM(ctx); err != nil {
+		live, err := imp.StoppedVM(ctx)
+		if err != nil {
 			return err
 		}
-		return client(imp).EnsureCutover(ctx, attempt)
+		if err := client(imp).EnsureCutover(ctx, attempt); err != nil {
+			return err
+		}
+		// Only now that the source is off does vSphere say what its disks hold.
+		return imp.Update(ctx, func(rec *record.Record) { rec.VM.Disks = live.Disks })
 	}
 	if transfer, err := client(imp).Transfer(ctx, attempt); err != nil || transfer.State != forklift.Absent {
 		return err

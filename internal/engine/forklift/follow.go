@@ -8,6 +8,7 @@ import (
 	"github.com/vmferry/vmferry/activities/execution"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/adapter/forklift"
+	"github.com/vmferry/vmferry/internal/engine"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
@@ -54,7 +55,7 @@ func follow(ctx context.Context, imp *execution.Import, number int, limit time.D
 		}
 		return pending(t), nil
 	})
-	return t, err
+	return t, engine.WithImporterLogs(ctx, imp, err)
 }
 
 func transferFault(ctx context.Context, imp *execution.Import, t forklift.Transfer, rested time.Duration) error {
@@ -62,7 +63,7 @@ func transferFault(ctx context.Context, imp *execution.Import, t forklift.Transf
 	case forklift.Succeeded:
 		return nil
 	case forklift.Failed:
-		return api.Errorf(api.CodeTransferFailed, "Forklift's copy failed: %s. Check the logs of CDI's importer pods in %s.", t.Reason, imp.StagingNamespace())
+		return api.Errorf(api.CodeTransferFailed, "Forklift's copy failed: %s. Check the VDDK image, and that the cluster's nodes reach the ESXi host.", t.Reason)
 	case forklift.Canceled, forklift.Absent:
 		return api.Errorf(api.CodeTransferCanceled, "Someone else canceled or deleted the Migration, or edited its Plan, maps or providers. Leave vmferry's objects alone, and import again.")
 	}
@@ -75,7 +76,7 @@ func transferFault(ctx context.Context, imp *execution.Import, t forklift.Transf
 	case err != nil:
 		return err
 	case diagnosis.Failed:
-		return api.Errorf(api.CodeTransferFailed, "A DataVolume failed. %s Check the logs of CDI.", diagnosis.Text)
+		return api.Errorf(api.CodeTransferFailed, "A DataVolume failed. %s Check the log of CDI's controller.", diagnosis.Text)
 	case rested >= allowed:
 		return api.Errorf(api.CodeTransferStalled,
 			"The copy rested at %d%% for %s, waiting for %s. %s Check that Forklift runs, and that the cluster's nodes reach the ESXi host on ports 443 and 902.",

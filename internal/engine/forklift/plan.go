@@ -8,6 +8,7 @@ import (
 	"github.com/vmferry/vmferry/activities/execution"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/adapter/forklift"
+	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/machine"
 	"github.com/vmferry/vmferry/k8sclient"
 )
@@ -50,7 +51,13 @@ func createPlan(ctx context.Context, imp *execution.Import, in PlanInput) (strin
 	if err != nil {
 		return "", err
 	}
-	return live.CopyKey(), client(imp).EnsurePlan(ctx, attemptOf(imp, in.Attempt), forklift.PlanSettings{
+	if !imp.Record.CuttingOver() && machine.Swapped(imp.Record.VM, live) != nil {
+		// The copy is of the disks that are there now, so the next check must compare with those.
+		if err := imp.Update(ctx, func(rec *record.Record) { rec.NoteSwaps(live) }); err != nil {
+			return "", err
+		}
+	}
+	return imp.Record.CopyKey(live), client(imp).EnsurePlan(ctx, attemptOf(imp, in.Attempt), forklift.PlanSettings{
 		Description: "Made by vmferry for import " + imp.Record.ID + ". Editing it can cancel the copy.",
 		Provider:    in.Provider, Namespace: imp.StagingNamespace(), StorageClass: class.Name, SingleNode: class.SingleNode, Warm: imp.Record.Input.Warm, VM: known,
 	})

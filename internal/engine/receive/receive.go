@@ -59,7 +59,7 @@ func (d *Disks) Watches() (watches []k8sclient.Watch) {
 func (d *Disks) deadline(code api.Code) execution.Deadline {
 	return execution.Deadline{
 		Limit: d.Timing.Handoff, Code: code, Watches: d.Watches(), Every: 2 * d.Timing.Retry,
-		Advice: "Check CDI, and the claims in " + d.StagingNamespace() + ".",
+		Advice: "Check that CDI runs, and that the storage class can make volumes.",
 	}
 }
 
@@ -72,9 +72,9 @@ func (d *Disks) Prepare(ctx context.Context) (result activities.Prepared, err er
 		disks, pending, err = d.Ensure(ctx)
 		return pending, err
 	}); err != nil {
-		return result, err
+		return result, engine.WithImporterLogs(ctx, d.Import, err)
 	}
-	result.CopyKey = d.Record.VM.CopyKey()
+	result.CopyKey = d.Record.CopyKey(d.Record.VM)
 	var placed []*corev1.PersistentVolume
 	for _, disk := range disks {
 		result.Disks = append(result.Disks, api.UploadDisk{Name: disk.Target, UID: disk.UID, Namespace: disk.Namespace, Claim: disk.Name})
@@ -237,7 +237,7 @@ func (d *Disks) Claims(ctx context.Context) (claims []*corev1.PersistentVolumeCl
 		}
 		return "", nil
 	})
-	return claims, err
+	return claims, engine.WithImporterLogs(ctx, d.Import, err)
 }
 
 // Delete removes the volumes that have not been handed off.

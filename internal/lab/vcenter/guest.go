@@ -36,6 +36,8 @@ func (v *VCenter) intercept(ctx *simulator.Context, method *simulator.Method) (m
 		return nil, v.cancelTask(ctx, method.This)
 	case method.Name == "Logout":
 		v.endLeasesOf(ctx)
+	case method.Name == "SearchDatastore_Task":
+		return nil, v.authorizeSearch(method)
 	case vm == nil:
 	case method.Name == "AnswerVM":
 		return v.ask(method, vm), nil

@@ -3,9 +3,11 @@ package vcenter
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/simulator"
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/vmferry/vmferry/internal/lab/estate"
@@ -63,6 +65,21 @@ func (v *VCenter) missingMedia(vm *VM) string {
 		}
 	}
 	return ""
+}
+
+// authorizeSearch refuses to look for the image of a VM for which the account lacks the privilege.
+func (v *VCenter) authorizeSearch(method *simulator.Method) types.BaseMethodFault {
+	spec := method.Body.(*types.SearchDatastore_Task).SearchSpec
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, vm := range v.vms {
+		for _, file := range vm.media {
+			if _, name, _ := strings.Cut(file, "] "); spec != nil && slices.Contains(spec.MatchPattern, name) && slices.Contains(vm.Denied, "Datastore.Browse") {
+				return &types.NoPermission{Object: &method.This, PrivilegeId: "Datastore.Browse"}
+			}
+		}
+	}
+	return nil
 }
 
 // DeleteMedia deletes the files of a VM's images, and leaves them mounted.

@@ -124,10 +124,11 @@ func chartRights(namespace, staging string) (rights []right, err error) {
 			if rule.ResourceNames == nil {
 				rule.ResourceNames = []string{""}
 			}
-			for _, resource := range rule.Resources {
+			for _, path := range rule.Resources {
+				resource, subresource, _ := strings.Cut(path, "/")
 				for _, name := range rule.ResourceNames {
 					for _, verb := range rule.Verbs {
-						rights = append(rights, right{Namespace: role.Namespace, Verb: verb, Group: rule.APIGroups[0], Resource: resource, Name: name})
+						rights = append(rights, right{Namespace: role.Namespace, Verb: verb, Group: rule.APIGroups[0], Resource: resource, Subresource: subresource, Name: name})
 					}
 				}
 			}
@@ -174,7 +175,7 @@ func describe(rights []right) string {
 	var objects []string
 	verbs := map[string][]string{}
 	for _, r := range rights {
-		object := strings.TrimSpace(strings.TrimSuffix(r.Resource+"."+r.Group, ".") + " " + r.Name)
+		object := strings.TrimSpace(strings.TrimSuffix(strings.TrimSuffix(r.Resource+"/"+r.Subresource, "/")+"."+r.Group, ".") + " " + r.Name)
 		if r.Namespace != "" {
 			object += " in " + r.Namespace
 		}

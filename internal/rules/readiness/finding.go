@@ -38,6 +38,7 @@ const (
 	CodeVSphereAppliance    api.Code = "VSphereAppliance"
 	CodeConsolidationNeeded api.Code = "ConsolidationNeeded"
 	CodeBootDiskUncertain   api.Code = "BootDiskUncertain"
+	CodeAsksAtPowerOn       api.Code = "AsksAtPowerOn"
 	CodeSecureBoot          api.Code = "SecureBoot"
 	CodeRemovableMedia      api.Code = "RemovableMedia"
 	CodeDomainController    api.Code = "DomainController"

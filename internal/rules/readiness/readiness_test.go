@@ -20,6 +20,7 @@ func TestEveryBlockerIsReported(t *testing.T) {
 		"DiskUnsupported.*encrypted":       func(vm *machine.VM) { vm.Disks[0].Encrypted = true },
 		"DiskUnsupported.*no datastore":    func(vm *machine.VM) { vm.Disks[0].Datastore = "" },
 		"DiskUnsupported.*no size":         func(vm *machine.VM) { vm.Disks[0].Bytes = 0 },
+		"DiskUnsupported.*nonpersistent":   func(vm *machine.VM) { vm.Disks[0].Nonpersistent = true },
 		"DeviceUnsupported.*GPU":           func(vm *machine.VM) { vm.Passthrough = []string{"GPU"} },
 		"DiskUnsupported.*RDM.*Tools":      func(vm *machine.VM) { vm.Disks[0].RDM, vm.ToolsRunning = true, false },
 	} {

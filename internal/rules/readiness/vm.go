@@ -45,6 +45,8 @@ func (f *Findings) Err() error {
 // Mode is how the VM would be imported.
 type Mode struct {
 	Warm, ForceStop bool
+	// ReadsIndependent is true for an engine that can copy an independent disk.
+	ReadsIndependent bool
 	// OwnSnapshots is how many of the VM's snapshots a warm copy under way may account for.
 	OwnSnapshots int
 }
@@ -58,6 +60,8 @@ func CheckVM(vm machine.VM, mode Mode) Findings {
 		return f
 	case vm.Template:
 		f.add(Blocker, api.CodeVMNotImportable, "This is a template.", "Convert it to a VM first.")
+	case vm.Question != "":
+		f.add(Blocker, api.CodeVMNotImportable, "The VM has stopped at a question: "+vm.Question+".", machine.HowToAnswer(vm.ID))
 	case vm.Power == machine.Suspended:
 		f.add(Blocker, api.CodeVMNotImportable, "The VM is suspended, and its memory cannot be copied.", "Resume it or shut it down.")
 	case vm.FaultTolerance:
@@ -66,7 +70,7 @@ func CheckVM(vm machine.VM, mode Mode) Findings {
 		f.add(Blocker, api.CodeVMNotImportable, "The VM has no disks, so there is nothing to import.", "Leave it behind, or attach its disks.")
 	}
 	for _, disk := range vm.Disks {
-		if problem, fix := diskProblem(disk); problem != "" {
+		if problem, fix := diskProblem(disk, mode); problem != "" {
 			f.add(Blocker, api.CodeDiskUnsupported, fmt.Sprintf("Disk %s %s.", diskName(disk), problem), fix)
 		}
 	}
@@ -79,6 +83,10 @@ func CheckVM(vm machine.VM, mode Mode) Findings {
 	}
 	if vm.NeedsConsolidation {
 		f.add(Warning, CodeConsolidationNeeded, "The VM's disks need consolidation, which slows the copy.", "Consolidate them in vCenter.")
+	}
+	if vm.AsksAtPowerOn && vm.Power == machine.PoweredOn {
+		f.add(Warning, CodeAsksAtPowerOn, "A serial port writes to a file, so if the source is started again, vSphere holds it until someone says what to do with that file.",
+			"Set answer.msg.serial.file.open to Append in the VM's advanced parameters, or remove the port.")
 	}
 	if mixedBuses(vm.Disks) {
 		f.add(Warning, CodeBootDiskUncertain, fmt.Sprintf("The disks are on several kinds of controller, and the target boots from %q.", vm.Disks[0].Label),
@@ -94,14 +102,18 @@ func diskName(disk machine.Disk) string {
 	return fmt.Sprintf("%q (%s)", disk.Label, disk.File)
 }
 
-func diskProblem(disk machine.Disk) (problem, fix string) {
+func diskProblem(disk machine.Disk, mode Mode) (problem, fix string) {
 	switch {
 	case disk.RDM:
 		return "is a raw device mapping (RDM), which VDDK cannot read", "Convert it to a virtual disk with Storage vMotion, or detach it."
 	case disk.Shared:
 		return "is shared (multi-writer or SCSI bus sharing), so another VM could change it during the copy", "Turn sharing off, or detach it."
-	case disk.Independent:
-		return "is independent, which VDDK cannot read", "Set its mode to Dependent."
+	case disk.Nonpersistent:
+		return "is independent and nonpersistent, so the shutdown would discard what the guest has written to it", "Save what you need from it, and set its mode to Dependent."
+	case disk.Independent && !mode.ReadsIndependent:
+		return "is independent, which VDDK cannot read", "Set its mode to Dependent, or import cold with --engine direct."
+	case disk.LargeSectors:
+		return "has sectors of 4 KiB, and on the target's 512-byte sectors the guest would not find its partitions", "Move its data to a disk with 512-byte sectors, or detach it."
 	case disk.Encrypted:
 		return "is encrypted by vSphere", "Decrypt it by changing its storage policy."
 	case disk.Datastore == "":
