@@ -25,6 +25,7 @@ func TestBadUsageExitsWith2BeforeAnyServerIsAsked(t *testing.T) {
 		"status --watch":                                 "needs the id",
 		"status -o yaml":                                 "use text or json",
 		"source frobnicate":                              "unknown command",
+		"approve x --at 2020-01-01T00:00:00Z":            "would have expired",
 		"approve x --expires 2":                          "expires must be",
 		"worker --deadlines a=1s":                        `no deadline "a"`,
 		"worker --inventory-url http://localhost":        "https://",

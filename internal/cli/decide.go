@@ -2,7 +2,9 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -26,7 +28,15 @@ func (a *app) approveCommand() *cobra.Command {
 	cmd := a.decisionCommand(&v, "approve ID", "Approve the cutover: the source will be shut down",
 		decision{signal: api.SignalCutover, question: "Allow %s to be shut down?"})
 	cmd.Flags().StringVar(&v.At, "at", "", "not before this `time`, with an offset or zone: \"2027-03-06 22:00 Europe/Berlin\"")
-	cmd.Flags().StringVar(&v.Expires, "expires", "", "not after this `time`, or this long after --at or now")
+	cmd.Flags().StringVar(&v.Expires, "expires", "", "not after this `time`, or this long after --at or now, or never (default 4h, except in a wave with windows)")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		// A mistake in the times is reported with the other flags'.
+		approval, failure := v.Approval(time.Now())
+		if failure == nil && v.Expires == "" && !approval.At.IsZero() && time.Since(approval.At) >= api.DefaultExpiry {
+			return usagef("--at is more than %s ago, so the approval would have expired: check the date, or leave it out", present.Length(api.DefaultExpiry))
+		}
+		return nil
+	}
 	return cmd
 }
 
@@ -85,7 +95,10 @@ func (a *app) decisionCommand(v *verb, use, short string, d decision) *cobra.Com
 
 // decideImport asks, sends a decision to an import, and follows it to the outcome if there is one.
 func (a *app) decideImport(ctx context.Context, c *starter.Client, run starter.Run, v *verb, d decision) error {
-	before, err := c.Status(ctx, run)
+	before, known, err := statusBefore(ctx, c, run, d.signal, c.Status)
+	if !known {
+		before = api.ImportStatus{ID: run.WorkflowID, Source: api.Source{Name: run.WorkflowID}}
+	}
 	switch {
 	case err != nil:
 		return err
@@ -100,7 +113,12 @@ func (a *app) decideImport(ctx context.Context, c *starter.Client, run starter.R
 	}
 	after, err := c.Decide(ctx, run, d.signal, v.Decision)
 	switch {
+	case errors.Is(err, starter.ErrQueued):
+		return a.printQueued(run, d.signal)
 	case err != nil:
+		if !known {
+			before, _ = c.Status(ctx, run) // the refusal is the error to report
+		}
 		return a.refuse(before, err)
 	case d.outcome == "" || v.detach:
 		return a.printStatus(after)

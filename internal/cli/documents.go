@@ -38,6 +38,12 @@ type (
 	schedulesDocument struct {
 		Schedules []starter.Schedule `json:"schedules"`
 	}
+	// queuedDocument takes the place of a status when a decision got no answer. Queued is the name of its signal.
+	queuedDocument struct {
+		ID      string `json:"id"`
+		Queued  string `json:"queued"`
+		Message string `json:"message"`
+	}
 	deletedDocument struct {
 		Deleted string `json:"deleted"`
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -61,6 +62,9 @@ func (a *app) reopen(ctx context.Context, c *starter.Client, v *verb, id string,
 		}
 	}
 	run, err := start(ctx, v.importRef(id))
+	if errors.Is(err, starter.ErrQueued) {
+		return a.reportQueuedRollback(run)
+	}
 	if err != nil {
 		return a.refuse(api.ImportStatus{ID: id}, err)
 	}

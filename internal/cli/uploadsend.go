@@ -111,5 +111,5 @@ func discardIfDamaged(ctx context.Context, s *sender.Sender, err error) bool {
 		return false
 	}
 	_, err = s.Starter.Decide(ctx, s.Run, api.SignalCancel, api.Decision{Reason: strings.ToValidUTF8(fmt.Sprintf("%.200s", err), "?")})
-	return err == nil
+	return err == nil || errors.Is(err, starter.ErrQueued)
 }

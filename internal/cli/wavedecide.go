@@ -37,20 +37,32 @@ func subject(s api.WaveStatus, d api.Decision, wholeApps bool) string {
 
 // decideWave asks, sends a decision to a wave, and follows a cancel to its end.
 func (a *app) decideWave(ctx context.Context, c *starter.Client, run starter.Run, v *verb, name, question string) error {
-	before, err := c.WaveStatus(ctx, run)
+	before, known, err := statusBefore(ctx, c, run, name, c.WaveStatus)
+	about := asTyped(run, v.Decision)
+	if known {
+		about = subject(before, v.Decision, name == api.SignalCancel)
+	}
 	switch {
 	case err != nil:
 		return err
 	case name == api.SignalCancel && before.Phase == api.PhaseCanceled:
 		return a.printWave(before)
 	case !v.yes && question != "" && !before.Phase.Ended():
-		if err := a.confirm(ctx, fmt.Sprintf(question, subject(before, v.Decision, name == api.SignalCancel))); err != nil {
+		if err := a.confirm(ctx, fmt.Sprintf(question, about)); err != nil {
 			return err
 		}
 	}
 	after, err := c.DecideWave(ctx, run, name, v.Decision)
 	switch {
+	case errors.Is(err, starter.ErrQueued):
+		if v.App+v.VM != "" {
+			a.say("Nothing has checked the name %q. If the wave has no such app or VM, all of it pauses.", v.App+v.VM)
+		}
+		return a.printQueued(run, name)
 	case err != nil:
+		if !known {
+			before, _ = c.WaveStatus(ctx, run) // the refusal is the error to report
+		}
 		return errors.Join(err, a.printWaveRefusal(before, err))
 	case name != api.SignalCancel || v.detach:
 		return a.printWave(after)

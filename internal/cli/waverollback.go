@@ -15,6 +15,9 @@ import (
 // rollBackWave starts each rollback itself, and not through the wave, so that it hears a refusal and the wave need not be open.
 func (a *app) rollBackWave(ctx context.Context, c *starter.Client, run starter.Run, v *verb) error {
 	before, err := c.WaveStatus(ctx, run)
+	if errors.Is(err, starter.ErrNoWorker) {
+		return a.queueWaveRollback(ctx, c, run, v)
+	}
 	if err != nil {
 		return err
 	}

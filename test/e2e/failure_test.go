@@ -284,6 +284,8 @@ func TestAnExpiredSessionIsRenewedAndClosedOnExit(t *testing.T) {
 	assert.Equal(t, 1, o.exit, o)
 	assert.Regexp(t, a.id+` .* Succeeded`, o.stdout, "an open one hides no other")
 	assert.Regexp(t, unanswered.id+` .* unknown .* no worker answers`, o.stdout)
+
+	t.Run("holds are queued with no worker", func(t *testing.T) { holdsAreQueuedWithNoWorker(t, w) })
 }
 
 // sessions returns the keys of the worker's sessions in vCenter.

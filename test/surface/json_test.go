@@ -21,6 +21,7 @@ var documents = map[string]string{
 	"internal/cli.deletedDocument":      "wave schedule delete",
 	"internal/cli.doctorDocument":       "doctor",
 	"internal/cli.listDocument":         "status",
+	"internal/cli.queuedDocument":       "withdraw",
 	"internal/cli.schedulesDocument":    "wave schedule list",
 	"internal/cli.sourcesDocument":      "source list",
 	"internal/cli.versionDocument":      "version",

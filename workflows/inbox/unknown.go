@@ -68,6 +68,9 @@ func (in *Inbox) advice(sent string) string {
 			offered = append(offered, d.Name)
 		}
 	}
+	if len(offered) == 0 {
+		return "It takes no signals."
+	}
 	if signal := meant(sent, offered); signal != "" {
 		return fmt.Sprintf("Send %s, if that was meant.", signal)
 	}

@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
 )
 
@@ -27,7 +28,7 @@ func (s *site) updateAt(at time.Duration, name string, payload any) *error {
 
 // heldBack is what the import tells a shutdown that asks.
 func (s *site) heldBack() (held bool) {
-	answer, err := s.env.QueryWorkflow("held-back", "default-test-workflow-id")
+	answer, err := s.env.QueryWorkflow(activities.QueryHeldBack, "default-test-workflow-id")
 	if assert.NoError(s.t, err) {
 		assert.NoError(s.t, answer.Get(&held))
 	}
@@ -86,7 +87,7 @@ func TestAWithdrawalReachesAShutdownThatIsScheduled(t *testing.T) {
 	held := false
 	s.before["RequestShutdown"] = func(call int) error {
 		if held {
-			return permanently("HeldBack")(call)
+			return permanently(activities.CodeHeldBack)(call)
 		}
 		return failTimes(4)(call)
 	}

@@ -29,6 +29,10 @@ func (w Workflows) RollbackApp(root workflow.Context, input json.RawMessage) (ap
 	if err != nil {
 		return result, err
 	}
+	err = new(inbox.Inbox).Open(ctx, nil, noticeBoard{&result}, nil)
+	if err != nil {
+		return result, err
+	}
 	ref, failure := inbox.Read[api.AppRef](input)
 	in, runner := activities.AppRollbackInput{AppRef: ref}, step.Silent(w.Timing)
 	for failure == nil {

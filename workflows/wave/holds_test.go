@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"go.temporal.io/api/sdk/v1"
 
+	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
 )
 
@@ -23,7 +24,7 @@ func (e *estate) page() string {
 
 // heldBack is what the wave tells the shutdown of a VM that asks.
 func (e *estate) heldBack(vm string) (held bool) {
-	answer, err := e.env.QueryWorkflow("held-back", api.ImportID("lab", vm))
+	answer, err := e.env.QueryWorkflow(activities.QueryHeldBack, api.ImportID("lab", vm))
 	if assert.NoError(e.t, err) {
 		assert.NoError(e.t, answer.Get(&held))
 	}
@@ -103,6 +104,7 @@ func TestAnApprovalOfAWaveWithNoWindowsExpires(t *testing.T) {
 			e.at("2027-03-01 17:01", func() {
 				assert.Contains(t, fmt.Sprint(e.status().Notices), "expired")
 				assert.Contains(t, e.page(), "--name cutover")
+				assert.Equal(t, []bool{false, true}, []bool{e.status().Imports[0].AwaitsApproval, e.status().Imports[1].AwaitsApproval})
 			})
 			e.signalAt("2027-03-02 12:00", api.SignalCutover, nil)
 			e.run(cold+approval+"maxConcurrent: 1\nvms: [long, next]", api.PhaseSucceeded)
@@ -140,4 +142,11 @@ func TestAWavesPageOffersWhatFitsAndSaysWhoApproved(t *testing.T) {
 	e.run(cold+nightly+"vms: [a]", api.PhaseSucceeded)
 	assert.Regexp(t, `^\*\*As of:\*\* 2027-03-02`, e.page())
 	assert.NotContains(t, e.page(), "--name")
+}
+
+func TestTheRollbackOfAnAppSaysThatItTakesNoSignals(t *testing.T) {
+	e := newEstate(t, "2027-03-01 12:00", nil)
+	e.env.RegisterDelayedCallback(func() { e.env.SignalWorkflow(api.SignalCancel, nil) }, 0)
+	e.env.ExecuteWorkflow(api.WorkflowRollbackApp, api.AppRef{Wave: "wave", App: "shop"})
+	assert.Contains(t, fmt.Sprint(e.status().Notices), "It takes no signals")
 }

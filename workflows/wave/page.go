@@ -110,3 +110,12 @@ func (v *wave) suggest(ctx workflow.Context, page *status.Page) {
 	}
 	page.Add("\nAdd `\"app\": \"NAME\"` or `\"vm\": \"NAME\"` to the input to narrow a signal.\n")
 }
+
+// noticeBoard is the inbox.Display of a RollbackApp, which takes no decisions and has no page.
+type noticeBoard struct{ status *api.WaveStatus }
+
+func (b noticeBoard) Notice(ctx workflow.Context, format string, args ...any) {
+	b.status.Notices = status.AddNotice(ctx, b.status.Notices, format, args...)
+}
+
+func (noticeBoard) Show(workflow.Context) {}

@@ -45,7 +45,7 @@ func Rows(s api.ImportStatus, now time.Time, live bool) []Row {
 		add("Warm copy", Precopy(*s.Precopy, now, live))
 	}
 	if s.Approval != nil {
-		add("Approval", Approval(*s.Approval))
+		add("Approval", Approval(*s.Approval)+lapsed(s, now))
 	}
 	for _, sum := range s.Checksums {
 		add("SHA-256", sum.SHA256+" "+sum.Disk)
@@ -144,6 +144,15 @@ func Approval(a api.Approval) string {
 		parts = append(parts, a.Reason)
 	}
 	return strings.Join(parts, ", ")
+}
+
+// lapsed marks an approval that ran out while the import prepared. The import itself looks only once it is ready.
+func lapsed(s api.ImportStatus, now time.Time) string {
+	preparing := s.Phase == api.PhasePreflight || s.Phase == api.PhasePreparing || s.Phase == api.PhasePrecopying
+	if preparing && !s.Approval.Expires.IsZero() && !now.Before(s.Approval.Expires) {
+		return ". It has expired"
+	}
+	return ""
 }
 
 // Count gives a number with its noun.
