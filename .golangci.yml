@@ -60,8 +60,8 @@ linters:
               desc: vCenter is reached through its adapter
         starter:
           list-mode: strict
-          files: ["**/starter/*.go", "!$test"]
-          allow: [$gostd, go.temporal.io, github.com/vmferry/vmferry/api]
+          files: ["**/starter/*.go", "**/internal/statusquery/*.go", "!$test"]
+          allow: [$gostd, go.temporal.io, github.com/vmferry/vmferry/api, github.com/vmferry/vmferry/internal/statusquery]
         k8sclient:
           list-mode: strict
           files: ["**/k8sclient/*.go", "!$test"]

@@ -48,6 +48,15 @@ type MeetInput struct {
 type Reversal struct {
 	Abort    *Abort        `json:"abort,omitempty"`
 	Rollback *api.Decision `json:"rollback,omitempty"`
+	// Begun is the result, with no reversal, of a watch that was only until the app's cutover.
+	Begun bool `json:"begun,omitempty"`
+}
+
+// WatchInput is the argument of WatchApp.
+type WatchInput struct {
+	Ref
+	// UntilBegun also ends the watch when the app's cutover begins.
+	UntilBegun bool `json:"untilBegun,omitempty"`
 }
 
 // AbortInput is the argument of AbortApp.

@@ -63,7 +63,7 @@ var (
 	BeginApp           = Definition[RoundInput, None]{"BeginApp"}
 	LeaveRound         = Definition[RoundInput, bool]{"LeaveRound"}
 	MeetApp            = Definition[MeetInput, None]{"MeetApp"}
-	WatchApp           = Definition[Ref, Reversal]{"WatchApp"}
+	WatchApp           = Definition[WatchInput, Reversal]{"WatchApp"}
 	AbortApp           = Definition[AbortInput, None]{"AbortApp"}
 	BeginAppRollback   = Definition[AppRollbackInput, string]{"BeginAppRollback"}
 	WaitForAppRollback = Definition[AppProgressInput, AppProgress]{"WaitForAppRollback"}

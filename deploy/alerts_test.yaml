@@ -15,6 +15,8 @@ tests:
       - {series: 'vmferry_source_off_longest_seconds{control_namespace="vmferry",pod="b"}', values: 3000+60x29 stale}
       - {series: 'vmferry_imports{control_namespace="vmferry",phase="NeedsAttention",pod="a"}', values: 0x10 1x18 stale}
       - {series: 'vmferry_imports{control_namespace="vmferry",phase="NeedsAttention",pod="b"}', values: 0x10 1x18 stale}
+      - {series: 'vmferry_both_copies_running{control_namespace="vmferry",pod="a"}', values: 0x15 2x13 stale}
+      - {series: 'vmferry_both_copies_running{control_namespace="vmferry",pod="b"}', values: 0x16 2x12 stale}
       - {series: 'vmferry_copy_idle_seconds{control_namespace="vmferry",pod="a"}', values: 0x29 stale}
       - {series: 'vmferry_copy_idle_seconds{control_namespace="vmferry",pod="b"}', values: 0+60x29 stale}
       - {series: 'vmferry_state_readable{control_namespace="vmferry",from="phases",pod="a"}', values: 0x29 stale}
@@ -25,6 +27,7 @@ tests:
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="VmferrySourceOffTooLong"}', value: 1}
+          - {labels: '{alertname="VmferryBothCopiesRun"}', value: 1}
           - {labels: '{alertname="VmferryNeedsAttention"}', value: 1}
           - {labels: '{alertname="VmferryCopyStalled"}', value: 1}
           - {labels: '{alertname="VmferryStateUnreadable"}', value: 1}
@@ -32,6 +35,11 @@ tests:
         eval_time: 33m
         exp_samples: [{labels: '{alertname="VmferryNoPollers"}', value: 1}]
     alert_rule_test:
+      - alertname: VmferryBothCopiesRun
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {control_namespace: vmferry, severity: critical}
+            exp_annotations: {summary: "VMs whose source and target both run: 2", description: "`vmferry doctor` names them, and says which copy to stop."}
       - alertname: VmferryNeedsAttention
         eval_time: 20m
         exp_alerts:

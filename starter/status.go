@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
@@ -35,7 +36,8 @@ func (c *Client) Status(ctx context.Context, run Run) (api.ImportStatus, error) 
 	// The running activity knows more, and sooner, than the workflow.
 	for _, pending := range d.GetPendingActivities() {
 		var beat api.Heartbeat
-		if status.Phase.Ended() || converter.GetDefaultDataConverter().FromPayloads(pending.GetHeartbeatDetails(), &beat) != nil {
+		abandoned := pending.GetState() == enumspb.PENDING_ACTIVITY_STATE_CANCEL_REQUESTED
+		if status.Phase.Ended() || abandoned || converter.GetDefaultDataConverter().FromPayloads(pending.GetHeartbeatDetails(), &beat) != nil {
 			continue
 		}
 		if status.Phase != api.PhaseAwaitingCutover && status.Phase != api.PhaseNeedsAttention {

@@ -74,7 +74,7 @@ func (c *Client) WaveStatus(ctx context.Context, run Run) (status api.WaveStatus
 		if stale(entry) {
 			asking.Go(func() {
 				lanes <- struct{}{}
-				if found, err := find(ctx, entry.ID); err == nil && found != nil {
+				if found, err := find(ctx, entry.ID); err == nil && found != nil && found != d {
 					status.Imports[i] = c.freshen(ctx, run.WorkflowID, entry, found)
 				}
 				<-lanes

@@ -29,7 +29,7 @@ import (
 	"github.com/vmferry/vmferry/internal/adapter/vsphere"
 	"github.com/vmferry/vmferry/internal/engine/engines"
 	"github.com/vmferry/vmferry/internal/ops/metrics"
-	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/ops/visibility"
 	"github.com/vmferry/vmferry/internal/rules/naming"
 	"github.com/vmferry/vmferry/internal/rules/timing"
 	"github.com/vmferry/vmferry/k8sclient"
@@ -131,6 +131,9 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	logger := cmp.Or(o.Logger, zap.NewNop())
+	if _, err := visibility.CheckServer(ctx, o.Temporal); err != nil {
+		return err
+	}
 	kube, err := k8sclient.New(o.Kube)
 	if err != nil {
 		return err
@@ -155,7 +158,7 @@ func Run(ctx context.Context, o Options) error {
 	if o.Metrics != nil {
 		following, stop := context.WithCancel(context.WithoutCancel(ctx))
 		defer stop()
-		state = metrics.NewState(following, o.Temporal, record.Store{Kube: kube, Namespace: shared.Namespace}, logger)
+		state = metrics.NewState(following, o.Temporal, shared, logger)
 		work, collectors := metrics.NewWork(named(steps, func(step *execution.Registered) bool { return step.MovesBytes }))
 		for _, collector := range append(collectors, state) {
 			if err := o.Metrics.Register(collector); err != nil {

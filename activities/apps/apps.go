@@ -11,7 +11,7 @@ func Register(r *execution.Registry) {
 	execution.DefineOnRecord(r, activities.BeginApp, execution.Forward, execution.NoResult(beginApp))
 	execution.DefineOnRecord(r, activities.LeaveRound, execution.Forward, leaveRound)
 	execution.DefineOnRecord(r, activities.MeetApp, execution.EitherWay, execution.NoResult(meetApp))
-	execution.DefineOnRecord(r, activities.WatchApp, execution.EitherWay, watchApp)
+	execution.DefineOnRecord(r, activities.WatchApp, execution.EitherWay, watchApp).Pulse = execution.Idle
 	execution.Define(r, activities.AbortApp, execution.NoResult(abort))
 	execution.Define(r, activities.BeginAppRollback, beginAppRollback)
 	execution.Define(r, activities.WaitForAppRollback, waitForAppRollback)

@@ -13,11 +13,13 @@ import (
 )
 
 // watchApp waits until the app is aborted or rolled back.
-func watchApp(ctx context.Context, imp *execution.Import, _ activities.Ref) (turn activities.Reversal, err error) {
+func watchApp(ctx context.Context, imp *execution.Import, in activities.WatchInput) (turn activities.Reversal, err error) {
 	// It runs beside every other step, and what it waits for is no news.
 	silent := imp.About(imp.Record)
 	err = Wait(ctx, silent, execution.Deadline{Every: 60 * imp.Timing.Retry}, func(app *record.App) (string, error) {
-		if turn = (activities.Reversal{Abort: app.Abort, Rollback: app.Rollback}); turn == (activities.Reversal{}) {
+		turn = activities.Reversal{Abort: app.Abort, Rollback: app.Rollback}
+		turn.Begun = in.UntilBegun && app.Begun && turn == activities.Reversal{}
+		if turn == (activities.Reversal{}) {
 			return "the app", nil
 		}
 		return "", nil

@@ -22,21 +22,23 @@ type Registered struct {
 	MovesBytes bool
 	// Drains marks one that goes on in a worker that is stopping, because another would have to begin anew.
 	Drains bool
+	Pulse  Pulse
 }
 
 // Define registers an activity that holds no record, or that takes one itself.
 func Define[In, Out any](r *Registry, d activities.Definition[In, Out], do func(context.Context, *Run, In) (Out, error)) *Registered {
+	registered := &Registered{Name: d.Name}
 	execute := func(ctx context.Context, in In) (Out, error) {
 		var ref activities.Ref
 		if referrer, ok := any(in).(activities.Referrer); ok {
 			ref = referrer.Reference()
 		}
-		run, stop := r.Worker.begin(ctx, ref)
+		run, stop := r.Worker.begin(ctx, ref, registered.Pulse)
 		defer stop()
 		result, err := do(ctx, run, in)
 		return result, run.classify(ctx, err, int(activity.GetInfo(ctx).Attempt))
 	}
-	registered := &Registered{Name: d.Name, Func: execute}
+	registered.Func = execute
 	if _, none := any(*new(Out)).(activities.None); none {
 		// Histories then hold no result at all.
 		registered.Func = func(ctx context.Context, in In) error {

@@ -3,7 +3,6 @@ package execution
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
 	"go.temporal.io/sdk/activity"
 
@@ -35,22 +34,11 @@ func (w *Worker) newRun(holder record.Holder, recordName string) *Run {
 }
 
 // begin starts the heartbeats, through which a cancel arrives.
-func (w *Worker) begin(ctx context.Context, ref activities.Ref) (*Run, context.CancelFunc) {
+func (w *Worker) begin(ctx context.Context, ref activities.Ref, pulse Pulse) (*Run, context.CancelFunc) {
 	info := activity.GetInfo(ctx)
 	run := w.newRun(record.Holder{Namespace: info.Namespace, WorkflowID: info.WorkflowExecution.ID, FirstRunID: ref.Run}, ref.Record)
 	beating, stop := context.WithCancel(ctx)
-	go func() {
-		ticker := time.NewTicker(min(time.Second, w.Timing.Heartbeat/8))
-		defer ticker.Stop()
-		for {
-			select {
-			case <-beating.Done():
-				return
-			case <-ticker.C:
-				activity.RecordHeartbeat(ctx, run.beat.Load())
-			}
-		}
-	}()
+	go run.keepInTouch(beating, pulse)
 	return run, stop
 }
 

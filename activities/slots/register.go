@@ -9,6 +9,6 @@ import (
 // Register adds the package's activities.
 func Register(r *execution.Registry) {
 	execution.DefineOnRecord(r, activities.RequestSlots, execution.Forward, requestSlots)
-	execution.DefineOnRecord(r, activities.WaitForSlots, execution.Forward, waitForSlots)
+	execution.DefineOnRecord(r, activities.WaitForSlots, execution.Forward, waitForSlots).Pulse = execution.IdleUntilCanceled
 	execution.DefineOnRecord(r, activities.ReleaseSlots, execution.EitherWay, execution.NoResult(releaseSlots))
 }

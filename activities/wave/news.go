@@ -12,17 +12,21 @@ import (
 	"github.com/vmferry/vmferry/activities/execution"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/rules/timing"
+	"github.com/vmferry/vmferry/internal/statusquery"
 )
+
+// follower remembers what a worker has been told by waves and their imports, so that it asks only those that have moved on.
+type follower struct{ statuses statusquery.Memory }
 
 // waitForNews asks a wave's working imports how they stand, until one has changed or none works.
 // Asking the wave itself which those are keeps the list out of its history.
-func waitForNews(ctx context.Context, run *execution.Run, in activities.NewsInput) (news activities.News, err error) {
+func (f *follower) waitForNews(ctx context.Context, run *execution.Run, in activities.NewsInput) (news activities.News, err error) {
 	for news.Entries == nil {
 		if err := timing.Pause(ctx, in.Every); err != nil {
 			return news, err
 		}
 		var wave api.WaveStatus
-		if err := query(ctx, run.Holder.WorkflowID, &wave); err != nil {
+		if err := f.query(ctx, run.Holder.WorkflowID, &wave); err != nil {
 			return news, err
 		}
 		working := slices.DeleteFunc(wave.Imports, func(s api.ImportStatus) bool { return !s.Admitted })
@@ -36,7 +40,7 @@ func waitForNews(ctx context.Context, run *execution.Run, in activities.NewsInpu
 			group.Go(func() error {
 				// One that does not answer has not started yet, or will be asked again.
 				var own api.ImportStatus
-				if query(ctx, entry.ID, &own) == nil && own.Wave == wave.ID && !own.Phase.Ended() && !reflect.DeepEqual(entry, entry.Following(own)) {
+				if f.query(ctx, entry.ID, &own) == nil && own.Wave == wave.ID && !own.Phase.Ended() && !reflect.DeepEqual(entry, entry.Following(own)) {
 					found[i] = activities.NewsEntry{Was: entry.Phase, Now: api.ImportStatus{ID: entry.ID}.Following(own)}
 				}
 				return nil
@@ -53,8 +57,12 @@ func waitForNews(ctx context.Context, run *execution.Run, in activities.NewsInpu
 	return news, nil
 }
 
-func query(ctx context.Context, id string, into any) error {
-	answer, err := activity.GetClient(ctx).QueryWorkflow(ctx, id, "", api.QueryStatus)
+func (f *follower) query(ctx context.Context, id string, into any) error {
+	temporal := f.statuses.Client(activity.GetClient(ctx))
+	if _, err := temporal.DescribeWorkflow(ctx, id, ""); err != nil {
+		return err
+	}
+	answer, err := temporal.QueryWorkflow(ctx, id, "", api.QueryStatus)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,6 @@ import (
 // Register adds the package's activities.
 func Register(r *execution.Registry, checker preflight.Checker) {
 	execution.Define(r, activities.Survey, surveyor{checker}.survey)
-	execution.Define(r, activities.WaitForNews, waitForNews)
 	execution.Define(r, activities.ReleaseHolds, releaseHolds)
+	execution.Define(r, activities.WaitForNews, new(follower).waitForNews).Pulse = execution.Idle
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/vmferry/vmferry/internal/adapter/source"
 	"github.com/vmferry/vmferry/internal/adapter/vsphere"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 func (a *app) sourceCommand() *cobra.Command {
@@ -30,15 +31,17 @@ func (a *app) sourceCommand() *cobra.Command {
 		},
 	}
 	a.outputFlag(list)
+	var force bool
 	remove := &cobra.Command{
 		Use: "remove NAME", Short: "Remove a source and its Forklift providers", Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if failure := api.ValidateSourceName(args[0]); failure != nil {
 				return failure
 			}
-			return a.withSources(func(store source.Store) error { return a.removeSource(cmd.Context(), store, args[0]) })
+			return a.withSources(func(store source.Store) error { return a.removeSource(cmd.Context(), store, args[0], force) })
 		},
 	}
+	remove.Flags().BoolVar(&force, "force", false, "remove it even if its imports could still be rolled back")
 	cmd.AddCommand(a.sourceAddCommand(), list, remove)
 	return cmd
 }
@@ -153,12 +156,39 @@ func checkUnused(ctx context.Context, store source.Store, name string) error {
 	return err
 }
 
-func (a *app) removeSource(ctx context.Context, store source.Store, name string) error {
+// checkNoWayBack protects imports whose source VMs are still there, since a rollback needs their vCenter.
+func checkNoWayBack(ctx context.Context, store source.Store, name string) error {
+	const mostNamed = 5
+	records, err := record.Store(store).OfSource(ctx, name)
+	var ids []string
+	for _, rec := range records {
+		if rec.Imported() && !rec.Retirement.Destroyed() {
+			ids = append(ids, rec.ID)
+		}
+	}
+	if ids == nil {
+		return err
+	}
+	slices.Sort(ids)
+	named := strings.Join(ids[:min(len(ids), mostNamed)], ", ")
+	if len(ids) > mostNamed {
+		named += fmt.Sprintf(" and %d more", len(ids)-mostNamed)
+	}
+	return api.Errorf(api.CodeRefused, "Without source %q, %s could not be rolled back (%s), and nothing would notice both copies running. "+
+		"Destroy the source VMs with `vmferry retire --destroy`, or add --force.", name, text.Count(len(ids), "import"), named)
+}
+
+func (a *app) removeSource(ctx context.Context, store source.Store, name string, force bool) error {
 	if _, err := store.Get(ctx, name); err != nil {
 		return err
 	}
 	if err := checkUnused(ctx, store, name); err != nil {
 		return err
+	}
+	if !force {
+		if err := checkNoWayBack(ctx, store, name); err != nil {
+			return err
+		}
 	}
 	if err := forklift.Client(store).DeleteProviders(ctx, name); err != nil {
 		return err

@@ -39,6 +39,7 @@ var suites = []suite{
 		{Name: "history-events", Target: 150, beside: []string{"auto-events"}},
 		{Name: "idle-requests", Target: 0, beside: []string{"baseline-requests/min"}},
 	}},
+	{"./test/bench", "IdleActions", []row{{Name: "idle-actions", Target: 3000, beside: []string{"alone", "watched", "in-app", "for-slots", "wave", "cancel-s"}}}},
 	{"./test/bench", "FiftyAtOnce", []row{{Name: "downtime-50", Target: 1.25, beside: []string{"down-s", "ours-s"}}}},
 	{"./internal/wave/schedule", "Makespan", []row{{Name: "makespan", Target: 1.10, beside: []string{"makespan-file-order", "makespan-median", "makespan-capped"}}}},
 	{"./internal/disk/pump", "AgainstDownloadConvertUpload", []row{{Name: "direct", Target: 0.80, beside: []string{"direct-s", "staged-s", "peak-MiB"}}}},

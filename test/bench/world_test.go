@@ -36,6 +36,8 @@ var (
 	profiles           = flag.String("profiles", "../../bin/profiles", "the folder for the workers' CPU and heap profiles")
 )
 
+var silent = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
+
 // change is an edit of the product's source, for one build.
 type change struct{ file, from, to string }
 
@@ -92,16 +94,17 @@ func up(b *testing.B, program string, e estate.Estate) *world {
 		ForkliftController: *forkliftController, ForkliftCRDs: *forkliftCRDs, OutsideTemporal: *outsideTemporal,
 	}))(b)}
 	b.Cleanup(w.close)
-	w.temporal = must(client.Dial(client.Options{HostPort: w.TemporalAddress, Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))}))(b)
+	w.temporal = must(client.Dial(client.Options{HostPort: w.TemporalAddress, Logger: silent}))(b)
 	w.starter = starter.New(w.temporal)
 	w.addWorker()
 	return w
 }
 
-func (w *world) addWorker() {
+func (w *world) addWorker(env ...string) {
 	name := fmt.Sprintf("%s-%d-worker-%d", strings.TrimPrefix(w.b.Name(), "Benchmark"), len(w.Estate.VMs), len(w.workers)+1)
 	worker := w.NewWorker(name, "--listen", process.Loopback(must(process.FreePorts(1))(w.b)[0]))
 	worker.Env = append(worker.Env, "VMFERRY_DEADLINES=", "PROFILE="+filepath.Join(*profiles, name))
+	worker.Env = append(worker.Env, env...)
 	w.workers = append(w.workers, worker)
 	require.NoError(w.b, worker.Start(w.b.Context()))
 }

@@ -40,7 +40,7 @@ func testDoctor(t *testing.T, w *world) {
 	w.subject(t, estate.VM{Host: "esx-9"})
 	before, exit := w.doctor(t)
 	require.Zero(t, exit, before)
-	for _, check := range []string{"temporal", "search-attributes", "permissions", "confinement", "staging", "backups", "cozystack", "flux", "flux-wait", "cdi", "upload-proxy", "forklift", "inventory", "login", "certificate", "privileges", "hosts"} {
+	for _, check := range []string{"temporal", "search-attributes", "permissions", "confinement", "staging", "backups", "cozystack", "flux", "flux-wait", "cdi", "upload-proxy", "forklift", "inventory", "login", "certificate", "both-copies", "privileges", "hosts"} {
 		assert.Contains(t, before, "ok "+check+": ")
 	}
 	assert.Contains(t, before, "ok storage: Imports that name no class get replicated.")

@@ -191,7 +191,7 @@ func testReplacement(t *testing.T, w *world, g gate) {
 	refused.fails(api.CodeStorageClassUnusable, refused.auto("--storage-class", "none")...)
 	series := fourth.awaitMetrics(t, map[string]float64{
 		`vmferry_imports{phase="Succeeded"}`: 5, `vmferry_imports{phase="Copying"}`: 0, `vmferry_imports{phase="NeedsAttention"}`: 0, `vmferry_imports{phase="Unknown"}`: 0,
-		"vmferry_downtime_seconds_count": 5, "vmferry_sources_off": 0, "vmferry_slots_in_use": 0, "vmferry_copy_idle_seconds": 0,
+		"vmferry_downtime_seconds_count": 5, "vmferry_sources_off": 0, "vmferry_both_copies_running": 0, "vmferry_slots_in_use": 0, "vmferry_copy_idle_seconds": 0,
 		"vmferry_imported_bytes": float64((3*bigDisk[0].SizeMiB + 2) << 20), `vmferry_failures_total{code="StorageClassUnusable"}`: 1,
 	})
 	assertQueriesFit(t, series)

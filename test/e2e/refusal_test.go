@@ -164,7 +164,11 @@ func TestASourceInUseCannotBeRemoved(t *testing.T) {
 	assert.Equal(t, 1, providers())
 
 	s.ok("cancel", s.id)
-	require.Zero(t, s.vmferry("source", "remove", s.source).exit)
+	s.ok(s.auto()...)
+	o = s.vmferry("source", "remove", s.source)
+	assert.Equal(t, 1, o.exit)
+	assert.Contains(t, o.stderr, "1 import could not be rolled back ("+s.id+")")
+	require.Zero(t, s.vmferry("source", "remove", s.source, "--force").exit)
 	assert.Zero(t, providers())
 	assert.NotContains(t, s.vmferry("source", "list", "-o", "json").stdout, `"`+s.source+`"`)
 }

@@ -148,6 +148,8 @@ func TestASourceThatHoldsTheOnlyCopyOfSomethingIsNotDestroyed(t *testing.T) {
 	require.Empty(t, w.observer.release(s))
 
 	s.admin(powerOn)
+	findings, _ := w.doctor(t)
+	assert.Contains(t, findings, "failed both-copies: BOTH COPIES RUN of "+s.vm.Name+": "+s.vm.ID+" in vCenter, and VMInstance "+s.tenant+"/"+s.vm.Name)
 	s.admin(powerOff)
 	assert.Contains(t, s.fails(api.CodeSourceChanged, s.destroyArgs()...).Error.Message, "--discard-changes")
 

@@ -15,7 +15,7 @@ import (
 
 var (
 	stepRequest = step.New(activities.RequestSlots, step.Quick, api.CodeStepFailed, "Request slots on the host and datastores", "slots for the copy")
-	stepWait    = step.New(activities.WaitForSlots, step.Converging, api.CodeStepFailed, "Wait for free slots", "")
+	stepWait    = step.New(activities.WaitForSlots, step.Converging, api.CodeStepFailed, "Wait for free slots", "").Idle()
 	stepRelease = step.New(activities.ReleaseSlots, step.Relentless, api.CodeStepFailed, "Release the slots", "")
 )
 

@@ -21,6 +21,8 @@ type Step[In, Out any] struct {
 	WaitingFor string
 	// ActivityID is set only where another program must find the activity.
 	ActivityID string
+
+	idle bool
 }
 
 // New defines a step.
@@ -31,6 +33,13 @@ func New[In, Out any](activity activities.Definition[In, Out], policy Policy, co
 // With returns the step under another policy.
 func (s Step[In, Out]) With(policy Policy) Step[In, Out] {
 	s.Policy = policy
+	return s
+}
+
+// Idle returns the step as a wait that may last for days with no VM down. Its activity, registered with
+// an idle execution.Pulse, then sends few heartbeats, and a dead worker is noticed later.
+func (s Step[In, Out]) Idle() Step[In, Out] {
+	s.idle = true
 	return s
 }
 
@@ -73,6 +82,9 @@ func (s Step[In, Out]) Do(ctx workflow.Context, r Runner, in In) *api.Error {
 func (s Step[In, Out]) Start(ctx workflow.Context, r Runner, in In) *Future[Out] {
 	options := s.Policy.options(r.Timing())
 	options.Summary, options.ActivityID = s.Summary, s.ActivityID
+	if s.idle {
+		options.HeartbeatTimeout = r.Timing().IdleHeartbeat
+	}
 	return &Future[Out]{workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), s.Activity.Name, in), s.Code, s.Summary}
 }
 

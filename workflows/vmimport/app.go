@@ -70,9 +70,13 @@ func (a *app) watch(ctx workflow.Context, c *control.Control) {
 	if !a.exists() {
 		return
 	}
-	watching := stepWatchApp.Start(ctx, a.tracker, *a.ref)
+	watching := stepWatchApp.Idle().Start(ctx, a.tracker, activities.WatchInput{Ref: *a.ref, UntilBegun: true})
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		reversal, failure := watching.Get(ctx)
+		if reversal.Begun {
+			// Sources are down from here on, so a worker that dies must be noticed soon.
+			reversal, failure = stepWatchApp.Start(ctx, a.tracker, activities.WatchInput{Ref: *a.ref}).Get(ctx)
+		}
 		if failure != nil {
 			return // every meeting looks too
 		}

@@ -41,7 +41,7 @@ func (n *news) pace(v *wave) {
 	n.every = max(v.runner.Timing().Progress, busy/time.Duration(n.allowance))
 }
 
-var stepNews = step.New(activities.WaitForNews, step.Watching, api.CodeStepFailed, "Follow the working imports", "")
+var stepNews = step.New(activities.WaitForNews, step.Watching, api.CodeStepFailed, "Follow the working imports", "").Idle()
 
 func (v *wave) askForNews(ctx workflow.Context) {
 	const bytesPerDoubling, mostDoublings = 2 << 20, 12

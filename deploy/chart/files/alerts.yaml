@@ -9,6 +9,12 @@ groups:
         annotations:
           summary: A VM has been down for {{ $value | printf "%.0f" }} minutes
           description: Its source was asked to stop, and neither it nor a verified target runs. Find it with `vmferry status`. If its import was terminated, run `vmferry recover`.
+      - alert: VmferryBothCopiesRun
+        expr: max by (control_namespace) (vmferry_both_copies_running{control_namespace="vmferry"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "VMs whose source and target both run: {{ $value }}"
+          description: "`vmferry doctor` names them, and says which copy to stop."
       - alert: VmferryNeedsAttention
         expr: max by (control_namespace) (vmferry_imports{control_namespace="vmferry",phase="NeedsAttention"}) > 0
         for: 1m

@@ -13,7 +13,7 @@ var (
 	stepPlan         = step.New(CreatePlan, step.Converging, api.CodePlanInvalid, "Build the maps and the Plan", "Forklift's inventory")
 	stepValidate     = step.New(WaitForPlan, step.Watching, api.CodePlanInvalid, "Wait for the Plan's validation", "Forklift to validate the Plan")
 	stepStartPrecopy = step.New(StartPrecopy, step.Quick, api.CodeStepFailed, "Start copying while the source runs", "the Migration to start")
-	stepRefresh      = step.New(WaitForRefresh, step.Watching, api.CodeStepFailed, "Watch the copy's refreshes", "")
+	stepRefresh      = step.New(WaitForRefresh, step.Watching, api.CodeStepFailed, "Watch the copy's refreshes", "").Idle()
 	stepPause        = step.New(WaitForPause, step.Watching, api.CodeStepFailed, "Wait for a pause between refreshes", "a pause between refreshes of the copy")
 	stepStartCopy    = step.New(StartCopy, step.Converging, api.CodeStepFailed, "Start the final copy", "the Migration to start")
 	stepFollowCopy   = step.New(WaitForCopy, step.Watching, api.CodeStepFailed, "Wait for the disks", "the disk transfer")

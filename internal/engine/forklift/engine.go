@@ -31,7 +31,7 @@ func (Engine) Register(r *execution.Registry) {
 	execution.DefineOnRecord(r, StartPrecopy, execution.Forward, execution.NoResult(startPrecopy))
 	execution.DefineOnRecord(r, StartCopy, execution.Forward, execution.NoResult(startCopy))
 	execution.DefineOnRecord(r, WaitForCopy, execution.Forward, waitForCopy).MovesBytes = true
-	execution.DefineOnRecord(r, WaitForRefresh, execution.Forward, waitForRefresh)
+	execution.DefineOnRecord(r, WaitForRefresh, execution.Forward, waitForRefresh).Pulse = execution.Idle
 	execution.DefineOnRecord(r, WaitForPause, execution.Forward, waitForPause)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/vmferry/vmferry/internal/adapter/cdi"
 	"github.com/vmferry/vmferry/internal/adapter/cozystack"
 	"github.com/vmferry/vmferry/internal/adapter/forklift"
+	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/hardware"
 	"github.com/vmferry/vmferry/internal/rules/readiness"
 	"github.com/vmferry/vmferry/internal/view/text"
@@ -21,6 +22,8 @@ var dataVolumes = k8sclient.Kind[k8sclient.Meta]{APIVersion: "cdi.kubevirt.io/v1
 // cluster is a cluster that answers.
 type cluster struct {
 	Doctor
+	// records reads them once, for all sources.
+	records   func() ([]*record.Record, error)
 	kube      *k8sclient.Client
 	inventory forklift.Access
 	proxy     cdi.Access

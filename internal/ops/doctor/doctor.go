@@ -16,6 +16,7 @@ import (
 	"github.com/vmferry/vmferry/internal/adapter/cdi"
 	"github.com/vmferry/vmferry/internal/adapter/forklift"
 	"github.com/vmferry/vmferry/internal/adapter/source"
+	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
@@ -80,6 +81,12 @@ func (d Doctor) checkCluster(ctx context.Context, n *notes) {
 	case len(sources) == 0:
 		n.add("sources", Warning, "Namespace %s has no source, so only uploads work. Add a vCenter with `vmferry source add`.", d.Namespace)
 	}
+	c.records = sync.OnceValues(func() ([]*record.Record, error) {
+		limited, cancel := context.WithTimeout(ctx, checkTimeout)
+		defer cancel()
+		records, _, err := record.Store{Kube: c.kube, Namespace: d.Namespace}.All(limited)
+		return records, err
+	})
 	// A source's default engine must work. The other is only an option.
 	c.forForklift, c.forDirect = Warning, Warning
 	checks := []func(context.Context, *notes){
@@ -92,7 +99,7 @@ func (d Doctor) checkCluster(ctx context.Context, n *notes) {
 		} else {
 			c.forDirect = Failure
 		}
-		checks = append(checks, func(ctx context.Context, n *notes) { checkSource(ctx, n, s) })
+		checks = append(checks, func(ctx context.Context, n *notes) { c.checkSource(ctx, n, s) })
 	}
 	n.findings = append(n.findings, together(ctx, checks)...)
 }

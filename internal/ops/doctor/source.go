@@ -38,6 +38,9 @@ func needs(s source.Source) []need {
 		{"VApp.Export", "the direct engine", !vddk},
 		{"Global.CancelTask", "ending the export of a worker that died", false},
 	}
+	for _, privilege := range vsphere.FencePrivileges {
+		list = append(list, need{privilege, "fencing a source", false})
+	}
 	if !vddk {
 		return list
 	}
@@ -56,7 +59,7 @@ func (n *notes) scrub(message string) string {
 	return strings.ReplaceAll(message, n.source.Password, "[redacted]")
 }
 
-func checkSource(ctx context.Context, n *notes, s source.Source) {
+func (c *cluster) checkSource(ctx context.Context, n *notes, s source.Source) {
 	n.source = s
 	if n.fault("settings", Failure, s.Validate(), "") {
 		return
@@ -69,6 +72,7 @@ func checkSource(ctx context.Context, n *notes, s source.Source) {
 	if !checkLogin(ctx, n, vcenter) {
 		return
 	}
+	c.checkBothCopies(ctx, n, &pool)
 	estate, err := vcenter.Survey(ctx)
 	if n.fault("privileges", Failure, err, "Give "+s.User+" at least the Read-only role on the datacenter.") {
 		return

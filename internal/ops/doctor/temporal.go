@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"math"
+	"strings"
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/ops/visibility"
@@ -18,7 +19,11 @@ func (d Doctor) checkTemporal(ctx context.Context, n *notes) {
 	if n.fault("temporal", Failure, err, "Create Temporal namespace "+namespace+" and allow this client to use it, or correct TEMPORAL_NAMESPACE.") {
 		return
 	}
-	n.add("temporal", OK, "Namespace %s answers.", namespace)
+	version, err := visibility.CheckServer(ctx, temporal)
+	if n.fault("temporal", Failure, err, "Check that Temporal is healthy.") {
+		return
+	}
+	n.add("temporal", OK, "Namespace %s answers, on %s.", namespace, strings.TrimSpace("Temporal "+version))
 
 	workers, emptiest := math.MaxInt, ""
 	for _, queue := range queues {
@@ -35,7 +40,7 @@ func (d Doctor) checkTemporal(ctx context.Context, n *notes) {
 		n.add("pollers", OK, "%d workers poll.", workers)
 	}
 
-	if unindexed, err := visibility.CountOpen(ctx, temporal, visibility.Unindexed); err != nil {
+	if unindexed, err := visibility.CountUnindexed(ctx, temporal); err != nil {
 		n.add("search-attributes", Warning, "Imports cannot be counted by phase, so the alert for NeedsAttention cannot fire (%v). Register %s, %s, %s and %s as keywords, and restart the workers.",
 			err, api.AttributePhase, api.AttributeSource, api.AttributeNamespace, api.AttributeWave)
 	} else if unindexed > 0 {

@@ -11,9 +11,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/vmferry/vmferry/activities/execution"
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/ops/bothcopies"
 	"github.com/vmferry/vmferry/internal/ops/visibility"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/wave/schedule"
@@ -61,6 +62,7 @@ type State struct {
 	temporal client.Client
 	store    record.Store
 	records  *k8sclient.Mirror[summary]
+	search   search
 	logger   *zap.Logger
 
 	mu     sync.Mutex
@@ -69,8 +71,12 @@ type State struct {
 }
 
 // NewState follows the records until ctx ends.
-func NewState(ctx context.Context, temporal client.Client, store record.Store, logger *zap.Logger) *State {
-	return &State{temporal: temporal, store: store, records: record.Mirror(ctx, store, summarize), logger: logger}
+func NewState(ctx context.Context, temporal client.Client, worker *execution.Worker, logger *zap.Logger) *State {
+	s := &State{temporal: temporal, store: worker.Records(), records: record.Mirror(ctx, worker.Records(), summarize), logger: logger}
+	s.search.find = func(ctx context.Context, candidates []bothcopies.Candidate) ([]bothcopies.Pair, error) {
+		return bothcopies.Find(ctx, worker, candidates)
+	}
+	return s
 }
 
 // Loaded reports whether the records have been read.
@@ -78,7 +84,7 @@ func (s *State) Loaded() bool { return s.records.Loaded() }
 
 // Describe implements prometheus.Collector.
 func (s *State) Describe(to chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{imports, importedBytes, downtime, sourcesOff, longestOff, damaged, slotsInUse, slotsBusiest, claimsWaiting, pollers, readable} {
+	for _, d := range []*prometheus.Desc{imports, importedBytes, downtime, sourcesOff, longestOff, damaged, slotsInUse, slotsBusiest, claimsWaiting, pollers, bothRunning, readable} {
 		to <- d
 	}
 }
@@ -101,7 +107,7 @@ func (s *State) read() (all []prometheus.Metric) {
 	var mu sync.Mutex
 	var reading sync.WaitGroup
 	for from, read := range map[string]func(context.Context) ([]prometheus.Metric, error){
-		"records": s.readRecords, "slots": s.readSlots, "phases": s.readPhases, "pollers": s.readPollers,
+		"records": s.readRecords, "slots": s.readSlots, "phases": s.readPhases, "pollers": s.readPollers, "copies": s.readBothCopies,
 	} {
 		reading.Go(func() {
 			found, err := read(ctx)
@@ -203,18 +209,12 @@ func (s *State) readSlots(ctx context.Context) ([]prometheus.Metric, error) {
 	}, nil
 }
 
-func (s *State) readPhases(ctx context.Context) ([]prometheus.Metric, error) {
-	found := make([]prometheus.Metric, len(openPhases))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(2)
-	for i, phase := range openPhases {
-		group.Go(func() error {
-			count, err := visibility.CountOpen(ctx, s.temporal, phase)
-			found[i] = gauge(imports, count, string(phase))
-			return err
-		})
+func (s *State) readPhases(ctx context.Context) (found []prometheus.Metric, err error) {
+	counts, err := visibility.CountOpen(ctx, s.temporal)
+	for _, phase := range openPhases {
+		found = append(found, gauge(imports, counts[phase], string(phase)))
 	}
-	return found, group.Wait()
+	return found, err
 }
 
 func (s *State) readPollers(ctx context.Context) (found []prometheus.Metric, err error) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/ops/bothcopies"
 	"github.com/vmferry/vmferry/internal/record"
 )
 
@@ -13,8 +14,9 @@ type summary struct {
 	unreadable bool
 	outcome    api.Phase
 	// vcenter is set while the import may have a claim in that vCenter's ledger.
-	vcenter string
-	bytes   int64
+	vcenter   string
+	bytes     int64
+	candidate bothcopies.Candidate
 	// downSince is the start of an outage that goes on. outages are those that have ended.
 	downSince time.Time
 	outages   []time.Duration
@@ -24,7 +26,7 @@ func summarize(r *record.Record) summary {
 	if r == nil {
 		return summary{unreadable: true}
 	}
-	s := summary{outcome: r.Outcome, bytes: r.VM.Bytes()}
+	s := summary{outcome: r.Outcome, bytes: r.VM.Bytes(), candidate: bothcopies.CandidateOf(r)}
 	if r.Transfer.IsUpload() {
 		return s
 	}

@@ -9,6 +9,7 @@ import (
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/api"
@@ -49,17 +50,42 @@ func Queues(ctx context.Context, temporal client.Client) ([]Queue, error) {
 // Unindexed stands for the phase of an import that publishes none, because the worker that began it had no search attributes.
 const Unindexed api.Phase = "Unknown"
 
-// CountOpen counts the open imports, uploads, rollbacks and recoveries in a phase. It needs the search attributes.
-func CountOpen(ctx context.Context, temporal client.Client, phase api.Phase) (int64, error) {
-	query := fmt.Sprintf(`WorkflowType IN (%q, %q, %q, %q) AND %s = %q`,
-		api.WorkflowImportVM, api.WorkflowUpload, api.WorkflowRollback, api.WorkflowRecover, api.AttributePhase, phase)
-	if phase == Unindexed {
-		// One that has just started has had no time to.
-		query = fmt.Sprintf(`WorkflowType = %q AND %s IS NULL AND StartTime < %q`, api.WorkflowImportVM, api.AttributePhase, time.Now().Add(-time.Minute).UTC().Format(time.RFC3339))
-	}
-	counted, err := temporal.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Query: `ExecutionStatus = "Running" AND ` + query})
+// timeToPublish is how long an import that has just started may have no phase.
+const timeToPublish = time.Minute
+
+// CountUnindexed counts the open imports whose phase is Unindexed. It fails without the search attributes.
+func CountUnindexed(ctx context.Context, temporal client.Client) (int64, error) {
+	query := fmt.Sprintf(`ExecutionStatus = "Running" AND WorkflowType = %q AND %s IS NULL AND StartTime < %q`,
+		api.WorkflowImportVM, api.AttributePhase, time.Now().Add(-timeToPublish).UTC().Format(time.RFC3339))
+	counted, err := temporal.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Query: query})
 	if err != nil {
-		return 0, fmt.Errorf("count the imports in phase %s: %w", phase, err)
+		return 0, fmt.Errorf("count the imports that publish no phase: %w", err)
 	}
 	return counted.GetCount(), nil
+}
+
+// CountOpen counts the open imports, uploads, rollbacks and recoveries by phase, with one call for each thousand.
+// Temporal counts only one phase in a call, and by default allows a namespace ten such calls a second.
+func CountOpen(ctx context.Context, temporal client.Client) (map[api.Phase]int, error) {
+	request := &workflowservice.ListWorkflowExecutionsRequest{PageSize: 1000, Query: fmt.Sprintf(`ExecutionStatus = "Running" AND WorkflowType IN (%q, %q, %q, %q)`,
+		api.WorkflowImportVM, api.WorkflowUpload, api.WorkflowRollback, api.WorkflowRecover)}
+	counts := map[api.Phase]int{}
+	for {
+		page, err := temporal.ListWorkflow(ctx, request)
+		if err != nil {
+			return nil, fmt.Errorf("list the open imports: %w", err)
+		}
+		for _, open := range page.GetExecutions() {
+			var phase api.Phase
+			published := open.GetSearchAttributes().GetIndexedFields()[api.AttributePhase]
+			if published != nil && converter.GetDefaultDataConverter().FromPayload(published, &phase) == nil {
+				counts[phase]++
+			} else if open.GetType().GetName() == api.WorkflowImportVM && time.Since(open.GetStartTime().AsTime()) > timeToPublish {
+				counts[Unindexed]++
+			}
+		}
+		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+			return counts, nil
+		}
+	}
 }

@@ -11,7 +11,7 @@ import (
 type Timing struct {
 	Provider, Validation, Shutdown, Settle, Queue, Stall, Conversion time.Duration
 	Handoff, Verify, Cleanup, Step, Retry, Heartbeat, CopyHeartbeat  time.Duration
-	IdlePlan, Progress, Abandon                                      time.Duration
+	IdleHeartbeat, IdlePlan, Progress, Abandon                       time.Duration
 }
 
 // Default suits real clusters.
@@ -31,6 +31,7 @@ func Default() Timing {
 		Retry:         time.Second,
 		Heartbeat:     20 * time.Second,
 		CopyHeartbeat: 5 * time.Minute,
+		IdleHeartbeat: 3 * time.Minute,
 		IdlePlan:      15 * time.Minute,
 		Progress:      15 * time.Second,
 		Abandon:       24 * time.Hour,
@@ -47,7 +48,7 @@ func (t *Timing) fields() []field {
 		{"provider", &t.Provider}, {"validation", &t.Validation}, {"shutdown", &t.Shutdown}, {"settle", &t.Settle},
 		{"queue", &t.Queue}, {"stall", &t.Stall}, {"conversion", &t.Conversion}, {"handoff", &t.Handoff},
 		{"verify", &t.Verify}, {"cleanup", &t.Cleanup}, {"step", &t.Step}, {"retry", &t.Retry},
-		{"heartbeat", &t.Heartbeat}, {"copy-heartbeat", &t.CopyHeartbeat},
+		{"heartbeat", &t.Heartbeat}, {"copy-heartbeat", &t.CopyHeartbeat}, {"idle-heartbeat", &t.IdleHeartbeat},
 		{"idle-plan", &t.IdlePlan}, {"progress", &t.Progress}, {"abandon", &t.Abandon},
 	}
 }
