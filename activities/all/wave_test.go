@@ -9,6 +9,7 @@ import (
 	"github.com/vmware/govmomi/object"
 
 	"github.com/vmferry/vmferry/activities"
+	"github.com/vmferry/vmferry/activities/preflight"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/lab/estate"
 	"github.com/vmferry/vmferry/internal/record"
@@ -126,6 +127,24 @@ func TestAReleaseCannotComeBeforeItsHold(t *testing.T) {
 	s := newSite(t)
 	assert.Equal(t, api.CodeRefused, refusal(s, activities.ReleaseHolds, api.ImportRef{ID: s.record().ID}))
 	assert.NotNil(t, s.ended(api.PhaseRolledBack).Hold())
+}
+
+func TestChecksThatWereSkippedLetNoLaterTierStart(t *testing.T) {
+	s := newSite(t)
+	s.addVMs("web")
+	s.stopByHand()
+	s.ended(api.PhaseFailed)
+	wave := api.Wave{Defaults: api.WaveOptions{Checks: []api.Check{"tcp:5432"}}, Apps: []api.App{{Name: "shop", Tiers: [][]api.WaveVM{{{VM: "db"}}, {{VM: "web"}}}}}}
+	assert.Equal(t, `the next tier of app "shop"`, s.survey(activities.SurveyInput{Wave: wave}).VMs[0].VM.Wave.AwaitedBy)
+	rec := &record.Record{Input: api.ImportInput{Checks: wave.Defaults.Checks}}
+	assert.Equal(t, api.CodeCheckCannotRun, preflight.RefuseSkippedChecks(rec, &activities.WaveTerms{AwaitedBy: "web"}).Code)
+
+	s.ended(api.PhaseSucceeded)
+	s.change(func(rec *record.Record) { rec.Commit(); rec.WasRunning = false })
+	s.Apply("helmreleases/tenant-a/vm-instance-db", `{metadata: {labels: {apps.cozystack.io-vmferry.io/import: "0123456789"}}, spec: {values: {runStrategy: Halted}}}`)
+	assert.Equal(t, map[string]api.Code{"db": api.CodeCheckCannotRun, "web": api.CodeAppFailed}, leftAlone(s.survey(activities.SurveyInput{Wave: wave})), "it was imported halted before")
+	wave.Apps[0].Tiers[0][0].Checks = []api.Check{}
+	assert.Equal(t, map[string]api.Code{"db": "", "web": ""}, leftAlone(s.survey(activities.SurveyInput{Wave: wave})))
 }
 
 // stopByHand is the owner's shutdown, as the import's last check has seen it.

@@ -25,23 +25,29 @@ func mismatches(run *execution.Run, wave api.Wave, uuid string, members []wavefi
 	for i := range all {
 		if vm := &all[i]; vm.Problem != nil && vm.Problem.Code == api.CodeVMMismatch {
 			problems = append(problems, api.Problem{Path: members[i].Path, Code: vm.Problem.Code, Message: vm.Problem.Message})
-			vm.Problem, vm.Note = nil, "not the VM that is expected"
+			vm.Problem, vm.trial, vm.Note = nil, nil, "not the VM that is expected"
 		}
 	}
 	return problems
 }
 
-// noteAwaitedChecks warns of each VM that is off, and whose checks others wait for. Its import looks again, since it may be started by then.
+// noteAwaitedChecks finds the VMs whose checks others wait for in vain. One that is still to be imported gets
+// a warning, and its import looks again, since it may have been started by then.
 func noteAwaitedChecks(wave api.Wave, members []wavefile.Member, all []surveyedVM) {
 	starts := func(i int) bool { return all[i].trial != nil && all[i].trial.Record.StartsTarget() }
 	for i := range all {
-		vm := &all[i]
-		if vm.trial == nil || !vm.trial.Record.SkipsChecks() {
-			continue
-		}
-		vm.VM.Wave.AwaitedBy = wavefile.AwaitedBy(wave, members, i, starts)
-		if refusal := preflight.RefuseSkippedChecks(vm.trial.Record, vm.VM.Wave); refusal != nil && vm.Problem == nil {
-			vm.Problem, vm.standing = refusal, wavefile.Troubled
+		switch vm := &all[i]; {
+		case vm.trial != nil && vm.trial.Record.SkipsChecks():
+			vm.VM.Wave.AwaitedBy = wavefile.AwaitedBy(wave, members, i, starts)
+			if refusal := preflight.RefuseSkippedChecks(vm.trial.Record, vm.VM.Wave); refusal != nil && vm.Problem == nil {
+				vm.Problem, vm.standing = refusal, wavefile.Troubled
+			}
+		case vm.importedHalted && len(members[i].Input.Checks) > 0:
+			if waiting := wavefile.AwaitedBy(wave, members, i, starts); waiting != "" {
+				vm.Done, vm.Problem = nil, api.Errorf(api.CodeCheckCannotRun,
+					"It was imported with its target halted, and so has never passed the checks that %s waits for. See by hand that it works, and give the VM `checks: []`.", waiting)
+				vm.leaveAlone()
+			}
 		}
 	}
 }

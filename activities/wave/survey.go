@@ -31,6 +31,8 @@ type surveyedVM struct {
 	standing wavefile.Standing
 	// trial is the import as its preflight would begin it. It is nil if the VM could not be read.
 	trial *execution.Import
+	// importedHalted is true if an earlier import has moved it, and has not started its target.
+	importedHalted bool
 }
 
 // survey finds a wave's VMs and runs the preflight of each, without taking a record or changing anything.
@@ -50,8 +52,8 @@ func (s surveyor) survey(ctx context.Context, run *execution.Run, in activities.
 		return result, err
 	}
 	result.Problems = mismatches(run, wave, uuid, members, all)
-	keepAppsWhole(members, all)
 	noteAwaitedChecks(wave, members, all)
+	keepAppsWhole(members, all)
 	ids, targets, standings := make([]string, len(all)), make([]string, len(all)), make([]wavefile.Standing, len(all))
 	for i, vm := range all {
 		if ids[i], targets[i], standings[i] = vm.VM.Source.ID, cmp.Or(members[i].Input.Name, vm.VM.Name), vm.standing; vm.Done != nil {
@@ -110,7 +112,7 @@ func (s surveyor) surveyAll(ctx context.Context, run *execution.Run, vcenter *vs
 				if vm.LeftAlone {
 					vm.leaveAlone()
 				}
-				return nil //nolint:nilerr // it is this VM's problem, and not the survey's
+				return nil // it is this VM's problem, and not the survey's
 			}
 			return err
 		})
@@ -170,6 +172,7 @@ func (vm *surveyedVM) surveyImported(ctx context.Context, earlier *execution.Imp
 		return err
 	}
 	vm.Load, vm.standing, vm.Note = schedule.VM{}, wavefile.Imported, "imported already"
+	vm.importedHalted = !earlier.Record.StartsTarget()
 	vm.Done = new(api.ImportStatus{ID: earlier.Record.ID}.Following(checked.Status))
 	return nil
 }

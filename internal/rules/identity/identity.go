@@ -2,9 +2,7 @@
 package identity
 
 import (
-	"cmp"
 	"fmt"
-	"net/netip"
 	"regexp"
 	"strings"
 
@@ -18,6 +16,8 @@ var (
 	// punctuation is that of the usual form, of Windows' braces, and of a .vmx file's pairs of digits.
 	punctuation = strings.NewReplacer("-", "", " ", "", "{", "", "}", "")
 	uuidDigits  = regexp.MustCompile(`^[0-9a-f]{32}$`)
+	ipAddress   = regexp.MustCompile(`^[0-9.]+$|:`)
+	loopback    = regexp.MustCompile(`^(localhost|127\.[0-9.]+|::1)$`)
 )
 
 // UUID returns text in the form that vSphere's API has, or "" if it is no UUID.
@@ -55,7 +55,7 @@ func CheckVM(want api.ExpectedVM, vm machine.VM) *api.Error {
 	case want.Name == "" || sameName(want.Name, vm.Name):
 		return nil
 	case confirmed:
-		return api.Errorf(api.CodeVMRenamed, "%s has been renamed from %.80q to %.80q. If it is still the server that is meant, put the new name in its expect.name.", vm.ID, want.Name, vm.Name)
+		return api.Errorf(api.CodeVMRenamed, "It has been renamed from %.80q to %.80q. If it is still the server that is meant, put the new name in its expect.name.", want.Name, vm.Name)
 	}
 	return api.Errorf(api.CodeVMMismatch, "%s is %.80q, and the wave expects %.80q. %s If it was only renamed, correct its expect.name.", vm.ID, vm.Name, want.Name, advice)
 }
@@ -81,8 +81,8 @@ func CheckUnchanged(was, now machine.VM) *api.Error {
 func CheckVCenter(want, is api.ExpectedVCenter, source string, everyVMHasUUID bool) *api.Error {
 	switch {
 	case want.UUID != "" && UUID(want.UUID) != UUID(is.UUID):
-		return api.Errorf(api.CodeVMMismatch, "The wave was planned for vCenter %s (UUID %s), and source %q is %s (UUID %s), where its ids mean other VMs. Name the right source, or plan again from this one.",
-			cmp.Or(want.Server, "of another site"), UUID(want.UUID), source, is.Server, is.UUID)
+		return api.Errorf(api.CodeVMMismatch, "The wave was planned for the vCenter with UUID %s, and source %q is %s with UUID %s, where its ids mean other VMs. Name the right source, or plan again from this one.",
+			UUID(want.UUID), source, is.Server, is.UUID)
 	case want.UUID == "" && !everyVMHasUUID && otherServer(want.Server, is.Server):
 		return api.Errorf(api.CodeVMMismatch, "The wave was planned for vCenter %s, and source %q is %s. Name the right source; or if both are one vCenter, correct vcenter.server.",
 			want.Server, source, is.Server)
@@ -93,13 +93,8 @@ func CheckVCenter(want, is api.ExpectedVCenter, source string, everyVMHasUUID bo
 // otherServer is false where it cannot tell: of a name and an address, of a short name and its long form, and of a tunnel.
 func otherServer(a, b string) bool {
 	a, b = strings.ToLower(strings.Trim(a, ". ")), strings.ToLower(strings.Trim(b, ". "))
-	first, errA := netip.ParseAddr(a)
-	second, errB := netip.ParseAddr(b)
-	switch {
-	case a == "" || b == "" || a == "localhost" || b == "localhost" || first.IsLoopback() || second.IsLoopback():
+	if a == "" || b == "" || loopback.MatchString(a) || loopback.MatchString(b) || ipAddress.MatchString(a) != ipAddress.MatchString(b) {
 		return false
-	case errA == nil || errB == nil:
-		return errA == nil && errB == nil && first != second
 	}
 	return !strings.HasPrefix(a+".", b+".") && !strings.HasPrefix(b+".", a+".")
 }
