@@ -46,4 +46,12 @@ type CloseInput struct {
 	Error   *api.Error `json:"error,omitempty"`
 	// Accepted is set when someone kept a target that failed its verification.
 	Accepted *api.Decision `json:"accepted,omitempty"`
+	// Confirm asks for a last look at both copies before a success.
+	Confirm bool `json:"confirm,omitempty"`
+}
+
+// Closed is the result of Close.
+type Closed struct {
+	// Belied is true if that look has found the source running, or the target halted or gone. The record is then still open.
+	Belied bool `json:"belied,omitempty"`
 }

@@ -41,10 +41,11 @@ var (
 	HandOffDisks     = Definition[Ref, None]{"HandOffDisks"}
 	CreateInstance   = Definition[Ref, None]{"CreateInstance"}
 	Commit           = Definition[Ref, None]{"Commit"}
+	KeepOnlyCopy     = Definition[GoBackInput, None]{"KeepOnlyCopy"}
 	StartTarget      = Definition[Ref, bool]{"StartTarget"}
 	VerifyTarget     = Definition[VerifyInput, Verified]{"VerifyTarget"}
 	FenceSource      = Definition[Ref, Fenced]{"FenceSource"}
-	Close            = Definition[CloseInput, None]{"Close"}
+	Close            = Definition[CloseInput, Closed]{"Close"}
 )
 
 // Going back, before the commit and after it.
@@ -53,7 +54,7 @@ var (
 	BeginRollback = Definition[GoBackInput, None]{"BeginRollback"}
 	HaltTarget    = Definition[Ref, None]{"HaltTarget"}
 	RestoreSource = Definition[Ref, Restored]{"RestoreSource"}
-	DeleteTarget  = Definition[Ref, None]{"DeleteTarget"}
+	DeleteTarget  = Definition[Ref, Deleted]{"DeleteTarget"}
 	FindRecord    = Definition[api.ImportRef, string]{"FindRecord"}
 	Reopen        = Definition[ReopenInput, Reopened]{"Reopen"}
 )

@@ -41,6 +41,8 @@ const (
 	CodeImportNotFound        Code = "ImportNotFound"
 	CodeRecordUnreadable      Code = "RecordUnreadable"
 	CodeRefused               Code = "Refused"
+	CodeCopyRunning           Code = "CopyRunning"
+	CodeChoiceNeeded          Code = "ChoiceNeeded"
 )
 
 // Failures of an import that is under way.
@@ -58,6 +60,7 @@ const (
 	CodeHandoffFailed      Code = "HandoffFailed"
 	CodeTargetMismatch     Code = "TargetMismatch"
 	CodeSourceChanged      Code = "SourceChanged"
+	CodeSourceGone         Code = "SourceGone"
 	CodeStartFailed        Code = "StartFailed"
 	CodeVerificationFailed Code = "VerificationFailed"
 	CodeTargetNotHalted    Code = "TargetNotHalted"
@@ -67,6 +70,7 @@ const (
 	CodeStepFailed         Code = "StepFailed"
 	CodeCanceled           Code = "Canceled"
 	CodeTerminated         Code = "Terminated"
+	CodeWorkflowReset      Code = "WorkflowReset"
 )
 
 // Refusals after an import has succeeded.
@@ -91,4 +95,6 @@ func Errorf(code Code, format string, args ...any) *Error {
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
 
 // Acceptable reports whether a target that is held with this code can be kept with SignalAccept.
-func (c Code) Acceptable() bool { return c == CodeVerificationFailed || c == CodeHookFailed }
+func (c Code) Acceptable() bool {
+	return c == CodeVerificationFailed || c == CodeHookFailed || c == CodeSourceGone
+}

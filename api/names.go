@@ -15,7 +15,7 @@ const (
 	WorkflowResolveVM = "ResolveVM"
 	// WorkflowRollback takes an ImportRef and returns an ImportStatus.
 	WorkflowRollback = "Rollback"
-	// WorkflowRecover takes an ImportRef and returns an ImportStatus.
+	// WorkflowRecover takes a RecoverInput and returns an ImportStatus.
 	WorkflowRecover = "Recover"
 	// WorkflowUpload takes an UploadInput and returns an ImportStatus.
 	WorkflowUpload = "Upload"

@@ -45,6 +45,21 @@ func (r ImportRef) Validate() *Error {
 	return joinProblems(problems)
 }
 
+// RecoverInput is the input of WorkflowRecover.
+type RecoverInput struct {
+	ImportRef
+	// Keep names the copy that counts. It is needed only where the record and the two copies disagree.
+	Keep Side `json:"keep,omitempty"`
+}
+
+// Validate reports every problem that can be seen without a server.
+func (in RecoverInput) Validate() *Error {
+	if failure := in.ImportRef.Validate(); failure != nil {
+		return failure
+	}
+	return joinProblems([]error{oneOf("keep", string(in.Keep), string(SideSource), string(SideTarget))})
+}
+
 // ValidateSourceName checks the name of a source.
 func ValidateSourceName(name string) *Error {
 	return joinProblems([]error{required("source", name), label.validate("source", name)})

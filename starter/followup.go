@@ -18,23 +18,28 @@ func (c *Client) Rollback(ctx context.Context, ref api.ImportRef) (Run, error) {
 			return runOf(found), err
 		}
 	}
-	return c.reopen(ctx, api.WorkflowRollback, ref)
+	return c.reopen(ctx, api.WorkflowRollback, api.RecoverInput{ImportRef: ref})
 }
 
 // Recover finishes or undoes an import whose workflow was terminated.
 func (c *Client) Recover(ctx context.Context, ref api.ImportRef) (Run, error) {
-	return c.reopen(ctx, api.WorkflowRecover, ref)
+	return c.RecoverWith(ctx, api.RecoverInput{ImportRef: ref})
 }
 
-func (c *Client) reopen(ctx context.Context, workflow string, ref api.ImportRef) (Run, error) {
-	if failure := ref.Validate(); failure != nil {
+// RecoverWith is Recover for a caller that may name the copy to keep, as api.CodeChoiceNeeded asks.
+func (c *Client) RecoverWith(ctx context.Context, in api.RecoverInput) (Run, error) {
+	return c.reopen(ctx, api.WorkflowRecover, in)
+}
+
+func (c *Client) reopen(ctx context.Context, workflow string, in api.RecoverInput) (Run, error) {
+	if failure := in.Validate(); failure != nil {
 		return Run{}, failure
 	}
-	id, err := c.identify(ctx, &ref)
+	id, err := c.identify(ctx, &in.ImportRef)
 	if err != nil {
 		return Run{}, err
 	}
-	return c.start(ctx, api.SequelID(workflow, id), summary(workflow+" %s%s", id, ""), workflow, ref)
+	return c.start(ctx, api.SequelID(workflow, id), summary(workflow+" %s%s", id, ""), workflow, in)
 }
 
 // Retire quarantines or destroys the source of a successful import, and waits for that. It goes on if ctx ends first.

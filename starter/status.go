@@ -54,7 +54,7 @@ func (c *Client) Status(ctx context.Context, run Run) (api.ImportStatus, error) 
 // closedStatus is given the latest run of the id, which may be another.
 func (c *Client) closedStatus(ctx context.Context, run Run, latest *description) (api.ImportStatus, error) {
 	terminated := api.Errorf(api.CodeTerminated, "The workflow was terminated or timed out, so nothing was undone and the source may be off. Run `vmferry recover` on the import.")
-	status, err := outcome(ctx, c, run, api.ImportStatus{ID: run.WorkflowID, Phase: api.PhaseFailed, Error: terminated})
+	status, err := outcome(ctx, c, lastOf(run, latest), api.ImportStatus{ID: run.WorkflowID, Phase: api.PhaseFailed, Error: terminated})
 	if err != nil || runOf(latest) != run {
 		return status, err
 	}
@@ -67,6 +67,14 @@ func (c *Client) closedStatus(ctx context.Context, run Run, latest *description)
 		}
 	}
 	return status, nil
+}
+
+// lastOf names the last run of a workflow, if the latest of its id is that. A reset terminates the first run, and leaves no link from it.
+func lastOf(run Run, latest *description) Run {
+	if runOf(latest).RunID == run.RunID {
+		run.RunID = latest.GetWorkflowExecutionInfo().GetExecution().GetRunId()
+	}
+	return run
 }
 
 func query[T any](ctx context.Context, c *Client, id, runID string) (status T, err error) {

@@ -45,7 +45,10 @@ func (c *Client) RollbackApp(ctx context.Context, ref api.AppRef) (Run, error) {
 // WaveStatus returns a wave's status, with each working import as that import has it now,
 // and with the rollbacks and recoveries that came after the wave's end.
 func (c *Client) WaveStatus(ctx context.Context, run Run) (status api.WaveStatus, err error) {
-	d, err := c.describe(ctx, run.WorkflowID, run.RunID)
+	d, err := c.describe(ctx, run.WorkflowID, "")
+	if d != nil && run.RunID != "" && runOf(d).RunID != run.RunID {
+		d, err = c.describe(ctx, run.WorkflowID, run.RunID) // a later wave has taken its id
+	}
 	if err != nil {
 		return status, err
 	}
@@ -54,8 +57,8 @@ func (c *Client) WaveStatus(ctx context.Context, run Run) (status api.WaveStatus
 	}
 	stale, find := func(entry api.ImportStatus) bool { return entry.Admitted }, c.find
 	if open(d) {
-		status, err = query[api.WaveStatus](ctx, c, run.WorkflowID, run.RunID)
-	} else if status, err = outcome(ctx, c, run, terminatedWave(run)); err == nil {
+		status, err = query[api.WaveStatus](ctx, c, run.WorkflowID, lastOf(run, d).RunID)
+	} else if status, err = outcome(ctx, c, lastOf(run, d), terminatedWave(run)); err == nil {
 		var followUps []string
 		followUps, err = c.list(ctx, fmt.Sprintf("WorkflowType IN (%q, %q) AND StartTime > %q",
 			api.WorkflowRollback, api.WorkflowRecover, startOf(d).Format(time.RFC3339)), mostFollowUps)

@@ -6,12 +6,16 @@
 package workflows
 
 import (
+	"encoding/json"
+
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/engine"
 	"github.com/vmferry/vmferry/internal/rules/timing"
+	"github.com/vmferry/vmferry/workflows/membership"
 	"github.com/vmferry/vmferry/workflows/notify"
+	"github.com/vmferry/vmferry/workflows/reset"
 	"github.com/vmferry/vmferry/workflows/retire"
 	"github.com/vmferry/vmferry/workflows/settings"
 	"github.com/vmferry/vmferry/workflows/upload"
@@ -31,15 +35,25 @@ func Register(registry Registry, t timing.Timing, searchAttributes bool, engines
 	}
 	worker := settings.Worker{Timing: t, SearchAttributes: searchAttributes, Engines: engines}
 	imports, waves := vmimport.Workflows{Worker: worker}, wave.Workflows{Worker: worker}
-	add(api.WorkflowImportVM, imports.ImportVM)
+	add(api.WorkflowImportVM, func(ctx workflow.Context, input, saved json.RawMessage, member *membership.Member) (api.ImportStatus, error) {
+		return reset.Guard(ctx, func(ctx workflow.Context) (api.ImportStatus, error) {
+			return imports.ImportVM(ctx, input, saved, member)
+		}, recoverOwn)
+	})
 	add(api.WorkflowResolveVM, imports.ResolveVM)
-	add(api.WorkflowRollback, imports.Rollback)
-	add(api.WorkflowRecover, imports.Recover)
-	add(api.WorkflowWave, waves.Wave)
+	add(api.WorkflowRollback, func(ctx workflow.Context, input json.RawMessage) (api.ImportStatus, error) {
+		return reset.Guard(ctx, with(imports.Rollback, input), with(recoverNamed, input))
+	})
+	add(api.WorkflowRecover, func(ctx workflow.Context, input json.RawMessage, afterReset bool) (api.ImportStatus, error) {
+		return reset.Guard(ctx, func(ctx workflow.Context) (api.ImportStatus, error) { return imports.Recover(ctx, input, afterReset) }, with(recoverNamed, input))
+	})
+	add(api.WorkflowWave, refusingReset(waves.Wave, "Its imports are canceled or left waiting: cancel those that `vmferry status` still lists, and start the wave again."))
 	add(api.WorkflowCheckWave, waves.CheckWave)
-	add(api.WorkflowRollbackApp, waves.RollbackApp)
-	add(api.WorkflowRelease, waves.Release)
-	add(api.WorkflowUpload, upload.Workflows{Worker: worker}.Upload)
-	add(api.WorkflowRetire, retire.Workflows{Worker: worker}.Retire)
+	add(api.WorkflowRollbackApp, refusingReset(waves.RollbackApp, "Run the rollback again."))
+	add(api.WorkflowRelease, refusingReset(waves.Release, "Release the VM again."))
+	add(api.WorkflowUpload, func(ctx workflow.Context, input json.RawMessage) (api.ImportStatus, error) {
+		return reset.Guard(ctx, with(upload.Workflows{Worker: worker}.Upload, input), recoverOwn)
+	})
+	add(api.WorkflowRetire, refusingReset(retire.Workflows{Worker: worker}.Retire, "Run `vmferry retire` again."))
 	add(api.WorkflowNotify, notify.Workflows{Worker: worker}.Notify)
 }

@@ -25,7 +25,7 @@ func Activities(worker *execution.Worker, engines engine.Set) []*execution.Regis
 	transfer.Register(r, engines)
 	cutover.Register(r, engines)
 	fence.Register(r)
-	goback.Register(r)
+	goback.Register(r, engines)
 	apps.Register(r)
 	hooks.Register(r)
 	retire.Register(r)

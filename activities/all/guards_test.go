@@ -44,7 +44,7 @@ func TestACommitNeedsCopiedDisksAndASourceThatIsOff(t *testing.T) {
 	s := newSite(t)
 	assert.Equal(t, api.CodeDisksMissing, refusal(s, activities.Commit, s.ref))
 	assert.Equal(t, api.CodeDisksMissing, refusal(s, activities.CommitUpload, s.ref))
-	s.change(func(rec *record.Record) { rec.NoteCopied(nil) })
+	s.handOff()
 	assert.Equal(t, api.CodeSourceChanged, refusal(s, activities.Commit, s.ref))
 	require.False(t, s.record().Committed())
 	s.shutDown()
@@ -68,7 +68,7 @@ func TestACommitThatLandedCannotBeUndone(t *testing.T) {
 func TestUndoingRestoresTheSourceAndDeletesOnlyWhatIsOurs(t *testing.T) {
 	s := newSite(t)
 	s.shutDown()
-	s.change(func(rec *record.Record) { rec.NoteCopied(nil) })
+	s.change(func(rec *record.Record) { rec.NoteCopied([]record.Volume{{Disk: "db-disk-0", Name: "pv-0"}}) })
 	s.ApplyApp("vmdisks/tenant-a/db-disk-0", `metadata: {labels: {vmferry.io/import: "0123456789"}}`)
 	s.ApplyApp("vmdisks/tenant-a/db-disk-1", `{}`)
 	must(s, activities.TurnBack, activities.GoBackInput{Ref: s.ref})
@@ -86,13 +86,3 @@ func TestAnUnknownEngineIsAnError(t *testing.T) {
 	}
 }
 
-func TestARecordThatIsOlderThanItsTargetStartsNoSecondCopy(t *testing.T) {
-	s := newSite(t)
-	s.shutDown()
-	s.Apply("helmreleases/tenant-a/vm-instance-db", `{metadata: {labels: {apps.cozystack.io-vmferry.io/import: "0123456789"}}, spec: {values: {runStrategy: Always}}}`)
-	recovery := activities.ReopenInput{Ref: activities.Ref{Record: s.ref.Record, Run: "recover"}}
-	assert.Equal(t, api.CodeRecordLost, refusal(s, activities.Reopen, recovery))
-	assert.Equal(t, api.CodeRecordLost, refusal(s, activities.RestoreSource, s.ref))
-	assert.False(t, s.sourceOn())
-	assert.Equal(t, "Always", s.Field("helmreleases/tenant-a/vm-instance-db", "spec", "values", "runStrategy"))
-}

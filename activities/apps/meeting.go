@@ -6,6 +6,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/guard"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/machine"
@@ -56,11 +57,14 @@ func meetApp(ctx context.Context, imp *execution.Import, in activities.MeetInput
 					return "", err
 				}
 			}
-			// The others' copies may take hours, in which anything could start this source.
+			// The others' copies may take hours, in which anything could start this source or delete its target.
 			if in.Meeting == activities.AllHandedOff {
 				if _, power, err := imp.Power(ctx); err == nil && power == machine.PoweredOn {
 					_, err := imp.StoppedVM(ctx)
 					return "the source's power", err
+				}
+				if err := guard.TargetIsWhole(ctx, imp); err != nil {
+					return "", err
 				}
 			}
 			return Pending(app, r.awaits, r.from), nil

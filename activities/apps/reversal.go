@@ -7,6 +7,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/guard"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/view/text"
@@ -62,7 +63,7 @@ func TurnBack(ctx context.Context, run *execution.Run, name string, who api.Deci
 		} else if busy {
 			return api.Errorf(api.CodeImportInProgress, "Workflow %s is retiring the source of %s. Let it end or terminate it, and try again.", text.Shell(rec.Retiring.WorkflowID), rec.VM.Name)
 		}
-		err := run.About(rec).ConfirmSource(ctx)
+		err := guard.MayRollBack(ctx, run.About(rec))
 		if refusal, ok := errors.AsType[*api.Error](err); ok {
 			return api.Errorf(refusal.Code, "The app cannot go back, because of %s. %s", rec.VM.Name, refusal.Message)
 		} else if err != nil {

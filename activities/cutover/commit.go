@@ -10,14 +10,44 @@ import (
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/apps"
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/guard"
 	"github.com/vmferry/vmferry/activities/quota"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/record"
 )
 
-// commit makes the target the active copy, if the quota still lets it start, and the source is still off and unchanged.
+// commit makes the target the active copy, if that is whole, the quota still lets it start, and the source is still off and unchanged.
 // For a member of an app the app's record decides, and the member's own follows it.
 func commit(ctx context.Context, imp *execution.Import, _ activities.Ref) error {
+	return commitIf(ctx, imp, func() error {
+		if _, err := imp.StoppedVM(ctx); err != nil {
+			return err
+		}
+		if err := guard.RequireShutdown(imp); err != nil {
+			return err
+		}
+		if ranMeanwhile(ctx, imp) {
+			return api.Errorf(api.CodeSourceChanged, "Something powered the source on and off again during the cutover, so the copy may be out of date. Find what did, and import again.")
+		}
+		return nil
+	})
+}
+
+// keepOnlyCopy is commit for an import whose source is gone, once a person has chosen to go on.
+func keepOnlyCopy(ctx context.Context, imp *execution.Import, in activities.GoBackInput) error {
+	return commitIf(ctx, imp, func() error {
+		source, err := guard.LookAtSource(ctx, imp)
+		switch {
+		case err != nil:
+			return err
+		case source.Live():
+			return api.Errorf(api.CodeSourceChanged, "The copy was not started, because %s. Import it under that id.", source.Describe())
+		}
+		return imp.Update(ctx, func(rec *record.Record) { rec.Log("only copy accepted", in.Who) })
+	})
+}
+
+func commitIf(ctx context.Context, imp *execution.Import, checkSource func() error) error {
 	if imp.Record.Committed() {
 		return nil
 	}
@@ -27,11 +57,11 @@ func commit(ctx context.Context, imp *execution.Import, _ activities.Ref) error 
 	if err := quota.Hold(ctx, imp); err != nil {
 		return err
 	}
-	if _, err := imp.StoppedVM(ctx); err != nil {
+	if err := guard.TargetIsWhole(ctx, imp); err != nil {
 		return err
 	}
-	if ranMeanwhile(ctx, imp) {
-		return api.Errorf(api.CodeSourceChanged, "Something powered the source on and off again during the cutover, so the copy may be out of date. Find what did, and import again.")
+	if err := checkSource(); err != nil {
+		return err
 	}
 	if imp.Record.App != nil {
 		if err := commitApp(ctx, imp); err != nil {

@@ -21,16 +21,16 @@ type handoff struct{ engines engine.Set }
 // handOffDisks moves each staged volume to a VMDisk of the tenant, without copying it.
 func (h handoff) handOffDisks(ctx context.Context, imp *execution.Import, _ activities.Ref) error {
 	if imp.Record.Stage == record.Copying {
-		if err := h.noteCopied(ctx, imp); err != nil {
+		if err := NoteCopied(ctx, imp, h.engines); err != nil {
 			return err
 		}
 	}
 	return awaitHandoff(ctx, imp)
 }
 
-// noteCopied asks the engine for its volumes, and writes them into the record before anything touches them.
-func (h handoff) noteCopied(ctx context.Context, imp *execution.Import) error {
-	e, err := h.engines.Of(imp.Record)
+// NoteCopied asks the engine for its volumes, and writes them into the record before anything touches them.
+func NoteCopied(ctx context.Context, imp *execution.Import, engines engine.Set) error {
+	e, err := engines.Of(imp.Record)
 	if err != nil {
 		return err
 	}

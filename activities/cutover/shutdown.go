@@ -9,12 +9,22 @@ import (
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/apps"
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/guard"
 	"github.com/vmferry/vmferry/activities/quota"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/adapter/vsphere"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/machine"
 )
+
+// promptShutdown keeps a try that was frozen from stopping a source that another has restored since.
+func promptShutdown(ctx context.Context, imp *execution.Import, in activities.ShutdownInput) (requested bool, err error) {
+	err = guard.Promptly(ctx, imp, func(ctx context.Context) (err error) {
+		requested, err = requestShutdown(ctx, imp, in)
+		return err
+	})
+	return requested, err
+}
 
 // requestShutdown asks the guest to stop. It returns false, having done nothing,
 // if the source runs, or was stopped by hand, and there is no approval in force:
@@ -85,11 +95,30 @@ func approver(approval *api.Approval) api.Decision {
 }
 
 func setPending(ctx context.Context, imp *execution.Import, pending bool) error {
-	return imp.Update(ctx, func(rec *record.Record) { rec.Shutdown.Pending = pending })
+	return imp.Update(ctx, func(rec *record.Record) {
+		if rec.CuttingOver() {
+			rec.Shutdown.Pending = pending
+		}
+	})
+}
+
+func forceOff(ctx context.Context, imp *execution.Import, vcenter *vsphere.VCenter) error {
+	return guard.Promptly(ctx, imp, func(ctx context.Context) error {
+		if err := setPending(ctx, imp, true); err != nil {
+			return err
+		}
+		if err := guard.RequireShutdown(imp); err != nil {
+			return err
+		}
+		return vcenter.PowerOff(ctx, imp.Record.VM.ID)
+	})
 }
 
 // waitForSourceOff sees the source off, by force if the import allows that.
 func waitForSourceOff(ctx context.Context, imp *execution.Import, _ activities.Ref) error {
+	if err := guard.RequireShutdown(imp); err != nil {
+		return err
+	}
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
 	off := make(chan struct{}, 1)
@@ -109,15 +138,13 @@ func waitForSourceOff(ctx context.Context, imp *execution.Import, _ activities.R
 			return "", api.Errorf(api.CodeShutdownFailed,
 				"The guest did not stop within %s. Look at its console for what holds it up, or allow a forced stop with --force-stop-after (forceStopAfter).", imp.ShutdownPatience())
 		}
-		if err := setPending(ctx, imp, true); err != nil {
-			return "", err
-		}
-		return "the source to be powered off", vcenter.PowerOff(ctx, imp.Record.VM.ID)
+		return "the source to be powered off", forceOff(ctx, imp, vcenter)
 	})
 	if err != nil || !imp.Record.Shutdown.Pending {
 		return err
 	}
 	return imp.Update(ctx, func(rec *record.Record) {
+		rec.AssumeShutdown(imp.Record.Shutdown.RequestedAt) // the record may have been replaced meanwhile
 		rec.Shutdown.Pending = false
 		rec.Log(record.SourceOff, api.Decision{})
 	})

@@ -9,27 +9,37 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/guard"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/adapter/cozystack"
 	"github.com/vmferry/vmferry/internal/adapter/probe"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/rules/machine"
 )
 
 // startTarget starts the VMInstance if the source was running, and reports whether it was to be started.
+// The commit has looked too, but a crash, or an app's earlier tiers, can put hours between the two.
 func startTarget(ctx context.Context, imp *execution.Import, _ activities.Ref) (bool, error) {
-	if !imp.Record.StartsTarget() {
-		return false, nil
-	}
-	// The commit has looked too, but a crash can put hours between it and this step.
-	_, power, err := imp.Power(ctx)
-	if err != nil {
+	if err := guard.CatchUp(ctx, imp); err != nil {
 		return false, err
 	}
-	if power != machine.PoweredOff {
-		return false, execution.ErrSourceOn
-	}
-	if err := imp.Target().Start(ctx); err != nil {
+	starts, target := imp.Record.StartsTarget(), imp.Record.Target
+	err := guard.Act(ctx, imp, func(ctx context.Context, sight guard.Sight) error {
+		switch found := sight.Target(); {
+		case sight.Source.Live():
+			return execution.ErrSourceOn
+		case found != nil && !found.Ours && found.Runs:
+			return nil // someone has put another in its place, of which verification tells
+		case found == nil || !found.Ours:
+			return api.Errorf(api.CodeStartFailed, "VMInstance %s/%s was deleted or replaced before it could be started. %s", target.Namespace, target.Name, sight.Describe(imp.Record))
+		case !starts:
+			return nil
+		}
+		if err := sight.RefuseStranger(imp.Record); err != nil {
+			return err
+		}
+		return imp.Target().Start(ctx)
+	})
+	if !starts || err != nil {
 		return false, err
 	}
 	return true, noteStart(ctx, imp)
@@ -45,7 +55,7 @@ func verifyTarget(ctx context.Context, imp *execution.Import, in activities.Veri
 		Watches: imp.Target().Watches(), Every: 3 * imp.Timing.Retry,
 	}, func() (string, error) {
 		// A vCenter that does not answer is no reason to doubt a healthy target.
-		if _, power, err := imp.Power(ctx); err == nil && power == machine.PoweredOn {
+		if source, _ := guard.Glance(ctx, imp); source.Live() {
 			return "", execution.ErrSourceOn
 		}
 		guest, err := imp.Target().Guest(ctx)
@@ -53,6 +63,9 @@ func verifyTarget(ctx context.Context, imp *execution.Import, in activities.Veri
 			return "", err
 		}
 		result.Node, result.Addresses = guest.Node, guest.Addresses
+		if guest.Deleted {
+			return "", targetDeleted(ctx, imp)
+		}
 		if guest.NotRunning != "" {
 			return "the target to run (" + guest.NotRunning + ")", nil
 		}
@@ -64,6 +77,18 @@ func verifyTarget(ctx context.Context, imp *execution.Import, in activities.Veri
 		result.Failure, err = failure, nil
 	}
 	return result, err
+}
+
+// targetDeleted spares the import the wait for a VM that will not come back.
+func targetDeleted(ctx context.Context, imp *execution.Import) error {
+	sight, err := guard.Look(ctx, imp)
+	switch {
+	case err != nil:
+		return err
+	case sight.Ours() != nil:
+		return errors.New("the target's VirtualMachine is missing, and Flux has yet to render it again")
+	}
+	return api.Errorf(api.CodeVerificationFailed, "Someone deleted VMInstance %s/%s, so it cannot be verified. %s", imp.Record.Target.Namespace, imp.Record.Target.Name, sight.Describe(imp.Record))
 }
 
 // RunChecks runs the import's checks against its target. It stops at the first check that fails, and says which.

@@ -24,7 +24,7 @@ const (
 var ErrGoingBack = api.Errorf(api.CodeCanceled, "The import is going back to the source.")
 
 // ErrNotCopied refuses the commit of an import whose record has not seen its disks copied, as one restored from a backup has not.
-var ErrNotCopied = api.Errorf(api.CodeDisksMissing, "The record does not say that the disks were copied, so they cannot be trusted. Delete any VMInstance and VMDisks that the import has made, and import again.")
+var ErrNotCopied = api.Errorf(api.CodeDisksMissing, "The record does not say that the disks were copied, so they cannot be trusted. Import again.")
 
 // Import is a Run that works on one VM's import.
 type Import struct {
@@ -66,11 +66,23 @@ func (i *Import) mayAct(rec *record.Record) error {
 	switch {
 	case rec == nil || !rec.HeldBy(i.Holder):
 		return api.Errorf(api.CodeRecordLost,
-			"Record %s/%s was deleted or taken over, so this run may change nothing more. Restore the record; or check by hand which copy runs, and terminate this run.", i.Namespace, i.recordName)
+			"Record %s/%s was deleted or taken over, so this run may change nothing more. Restore the latest record; or see by hand that one copy runs, and terminate this run.", i.Namespace, i.recordName)
 	case i.way == Forward && rec.GoingBack:
 		return ErrGoingBack
 	}
 	return nil
+}
+
+// Refresh reads the record again, and refuses if this run may no longer act on it.
+func (i *Import) Refresh(ctx context.Context) error {
+	rec, err := i.Records().Get(ctx, i.recordName)
+	if err == nil {
+		err = i.mayAct(rec)
+	}
+	if err == nil {
+		i.Record = rec
+	}
+	return err
 }
 
 // Update changes the record by compare-and-swap, if this run may still act on it.
@@ -97,6 +109,14 @@ func (i *Import) StagingNamespace() string { return cmp.Or(i.Record.Transfer.Sta
 // Target is the import's VMInstance and VMDisks.
 func (i *Import) Target() cozystack.Target {
 	return cozystack.Target{Kube: i.Kube, Target: i.Record.Target, Owner: i.Owner(), ImportID: i.Record.ID, CopyOf: naming.Hash(32, i.Namespace, i.Record.Name())}
+}
+
+// Volumes is the copied disks, once the record has them.
+func (i *Import) Volumes() (copied []cozystack.Volume) {
+	for _, volume := range i.Record.Volumes {
+		copied = append(copied, cozystack.Volume(volume))
+	}
+	return copied
 }
 
 // HandoffDeadline is for a wait on Cozystack.

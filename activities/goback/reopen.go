@@ -4,12 +4,11 @@ import (
 	"context"
 
 	"github.com/vmferry/vmferry/activities"
-	"github.com/vmferry/vmferry/activities/apps"
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/guard"
 	"github.com/vmferry/vmferry/activities/preflight"
-	"github.com/vmferry/vmferry/activities/retire"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/adapter/cozystack"
 	"github.com/vmferry/vmferry/internal/view/text"
 )
 
@@ -33,107 +32,55 @@ func findRecord(ctx context.Context, run *execution.Run, in api.ImportRef) (stri
 	return found[0].Name(), nil
 }
 
-// reopen takes over the record of an import whose workflow has ended. For a
-// rollback it first makes sure that there is a source to go back to.
-func reopen(ctx context.Context, run *execution.Run, in activities.ReopenInput) (result activities.Reopened, err error) {
+// reopen takes over the record of an import whose workflow has ended.
+func reopen(ctx context.Context, run *execution.Run, in activities.ReopenInput) (activities.Reopened, error) {
 	rec, err := run.Records().Get(ctx, in.Record)
 	if err != nil {
-		return result, err
+		return activities.Reopened{}, err
 	}
 	if rec == nil {
-		return result, api.Errorf(api.CodeImportNotFound, "This VM has no record, so vmferry has never changed it.")
+		return activities.Reopened{}, api.Errorf(api.CodeImportNotFound, "This VM has no record, so vmferry has never changed it.")
 	}
 	imp := run.On(rec)
-	closed := imp.Record.Holder == nil && (!in.Rollback || imp.Record.Outcome == api.PhaseRolledBack)
-	if !closed && !imp.Record.HeldBy(run.Holder) {
-		if err := takeOver(ctx, imp, in); err != nil {
-			return result, err
-		}
-	}
-	result = activities.Reopened{Status: imp.Record.Status(), Input: imp.Record.Input, Closed: closed, Committed: imp.Record.Committed(), GoingBack: imp.Record.GoingBack, App: imp.Record.App}
-	return result, nil
-}
-
-// mayRollBack refuses a rollback that has no source to go back to, or that would split an app.
-// It reports whether the import's app has committed, which a terminated import may not have noted.
-func mayRollBack(ctx context.Context, imp *execution.Import, rollback bool) (appCommitted bool, err error) {
 	switch {
-	case !rollback || imp.Record.GoingBack || imp.Record.App == nil && !imp.Record.Committed():
-		return false, nil
-	case imp.Record.App == nil || imp.Record.Retirement.Doomed():
-		return false, imp.ConfirmSource(ctx)
+	case rec.HeldBy(run.Holder):
+	case rec.Holder == nil && (!in.Rollback || rec.Outcome == api.PhaseRolledBack):
+	case in.AfterReset:
+		err = run.RefuseHeld(ctx, rec)
+	default:
+		err = (&takeover{Import: imp, in: in}).run(ctx)
 	}
-	app, err := imp.Records().App(ctx, imp.Record.App.Record)
-	switch {
-	case err != nil:
-		return false, err
-	case imp.Record.Committed() && !app.Committed():
-		// The app's record is gone, and with it the list of the others.
-		return false, api.Errorf(api.CodeRecordLost, "The record of the import's app, %s/%s, was deleted. Restore it.", imp.Namespace, imp.Record.App.Record)
-	case app.Committed() && app.Rollback == nil:
-		return false, api.Errorf(api.CodeRefused, "%s moved as part of app %q, which goes back as one. Use %s.", imp.Record.VM.Name, app.Name, apps.RollbackCommand(app.WaveID, app.Name))
-	}
-	return app.Committed(), nil
-}
-
-func takeOver(ctx context.Context, imp *execution.Import, in activities.ReopenInput) error {
-	if err := retire.Await(ctx, imp); err != nil {
-		return err
-	}
-	if imp.Record.Stage == record.Copying {
-		// A Cozystack that does not answer must not keep a source off. The power-on looks again.
-		if ours, _, _ := imp.Target().Started(ctx); ours {
-			return errRecordOutdated(imp)
-		}
-	}
-	appCommitted, err := mayRollBack(ctx, imp, in.Rollback)
 	if err != nil {
-		return err
+		return activities.Reopened{}, err
 	}
-	key := imp.Record.Key
-	next, err := imp.Records().Swap(ctx, in.Record, func(rec *record.Record) (*record.Record, error) {
-		if rec == nil || rec.Key != key {
-			return nil, api.Errorf(api.CodeImportInProgress, "The VM's record changed just now. Look at its status, and try again.")
-		}
-		if rec.HeldBy(imp.Holder) {
-			return rec, nil
-		}
-		if err := retire.Outrank(ctx, imp, rec); err != nil {
-			return nil, err
-		}
-		if appCommitted {
-			rec.Commit()
-		}
-		id := text.Shell(rec.ID)
-		abandoned, err := imp.Abandoned(ctx, rec.Holder)
-		switch {
-		case err != nil:
-			return nil, err
-		case rec.Holder != nil && !abandoned:
-			return nil, api.Errorf(api.CodeImportInProgress, "Workflow %s is still open, so send it the signal instead: cancel before the commit, or rollback after it.", text.Shell(rec.Holder.WorkflowID))
-		case in.Rollback && !rec.Committed() && abandoned:
-			return nil, api.Errorf(api.CodeRefused, "Import %s was terminated before its commit. Undo it with `vmferry recover %s`.", id, id)
-		case in.Rollback && !rec.Committed():
-			return nil, api.Errorf(api.CodeRefused, "Import %s ended %s before its commit, so the source is still the active copy and there is nothing to roll back.", id, rec.Outcome)
-		case in.Rollback:
-			rec.GoingBack = true
-			rec.Log(record.RollbackRequested, in.Who)
-		default:
-			rec.Log("recovery requested", in.Who)
-		}
-		rec.Holder, rec.Outcome = &imp.Holder, ""
-		return rec, nil
-	})
-	if err == nil {
-		imp.Record = next
+	rec = imp.Record
+	result := activities.Reopened{Status: rec.Status(), Input: rec.Input, Closed: rec.Holder == nil, Committed: rec.Committed(), GoingBack: rec.GoingBack, App: rec.App}
+	if result.Closed {
+		result.Now, err = confirmEnded(ctx, imp, in)
 	}
-	return err
+	return result, err
 }
 
-// errRecordOutdated tells of a VMInstance that the import has made, although its record says that the disks are still being copied.
-func errRecordOutdated(imp *execution.Import) error {
-	target := imp.Record.Target
-	return api.Errorf(api.CodeRecordLost,
-		"Record %s/%s is older than the import's VMInstance %s/%s, as one from a backup would be, so it cannot say which copy should run. "+
-			"Restore a newer record; or see by hand that only one copy runs, and delete the record.", imp.Namespace, imp.Record.Name(), target.Namespace, target.Name)
+// confirmEnded says what is there now. It refuses to repeat an outcome that is no longer so, or that is not the one asked for.
+func confirmEnded(ctx context.Context, imp *execution.Import, in activities.ReopenInput) (now string, err error) {
+	rec := imp.Record
+	if rec.Outcome == api.PhaseSucceeded {
+		if _, err := guard.StillImported(ctx, imp); err != nil {
+			return "", err
+		}
+	}
+	sight, err := guard.Look(ctx, imp)
+	if err != nil {
+		return "", err
+	}
+	now, id := sight.Describe(rec), text.Shell(rec.ID)
+	switch running := sight.Find(func(u cozystack.User) bool { return u.Runs && u.OnCopy() }); {
+	case in.Keep == api.SideSource && rec.Active == api.SideTarget:
+		return "", api.Errorf(api.CodeRefused, "Import %s had already ended %s. %s Go back to the source with `vmferry rollback %s`.", id, rec.Outcome, now, id)
+	case in.Keep == api.SideTarget && rec.Active == api.SideSource:
+		return "", api.Errorf(api.CodeRefused, "Import %s had already ended %s, and vmferry no longer looks after its copies. %s Set their power by hand.", id, rec.Outcome, now)
+	case in.Rollback && running != nil:
+		return "", api.Errorf(api.CodeCopyRunning, "Import %s had already been rolled back, but someone has started a copy since. %s Halt %s yourself before the source runs.", id, now, running)
+	}
+	return now, nil
 }

@@ -2,43 +2,63 @@ package goback
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/execution"
 	"github.com/vmferry/vmferry/activities/fence"
+	"github.com/vmferry/vmferry/activities/guard"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/machine"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 // restoreSource puts the source back in the power state that the import found, once a cutover has
 // begun. It looks again at one that was restored before, since anything may have stopped it since.
 func restoreSource(ctx context.Context, imp *execution.Import, _ activities.Ref) (activities.Restored, error) {
-	shutdown := imp.Record.Shutdown
-	result := activities.Restored{Touched: shutdown != nil, Running: imp.Record.WasRunning}
-	switch {
-	case imp.Record.Active != api.SideSource:
-		return result, errors.New("the target is the active copy, so the source must stay off")
-	case shutdown == nil:
+	result := activities.Restored{Touched: imp.Record.Shutdown != nil, Running: imp.Record.WasRunning}
+	if imp.Record.Active != api.SideSource {
+		return result, errTargetActive(imp)
+	}
+	if !result.Touched {
+		if source, _ := guard.Glance(ctx, imp); source.Gone || source.IsOff() && imp.Record.WasRunning {
+			result.Unexpected = "The record shows no shutdown, but " + source.Describe() + ". If it should run, start it yourself."
+		}
 		return result, nil
 	}
-	if shutdown.Pending {
+	err := restore(ctx, imp)
+	if !guard.IsGone(err) {
+		return result, err
+	}
+	source, err := guard.LookAtSource(ctx, imp)
+	result.Running, result.Unexpected = false, "NOTHING WAS RESTORED, because "+source.Describe()+"."
+	return result, err
+}
+
+func errTargetActive(imp *execution.Import) error {
+	return api.Errorf(api.CodeRecordLost,
+		"The record says that the target is the active copy, so the source is not started. If it came from a backup, terminate this workflow and run `vmferry recover %s`.", text.Shell(imp.Record.ID))
+}
+
+func restore(ctx context.Context, imp *execution.Import) error {
+	if imp.Record.Shutdown.Pending {
 		if err := settle(ctx, imp); err != nil {
-			return result, err
+			return err
 		}
 	}
 	if err := fence.Lift(ctx, imp); err != nil {
-		return result, err
+		return err
 	}
 	if imp.Record.WasRunning {
 		if err := powerOn(ctx, imp); err != nil {
-			return result, err
+			return err
 		}
 	}
-	return result, imp.Update(ctx, func(rec *record.Record) {
-		rec.Shutdown.RestoredAt = time.Now().UTC()
+	return imp.Update(ctx, func(rec *record.Record) {
+		if rec.Shutdown != nil {
+			rec.Shutdown.RestoredAt = time.Now().UTC()
+		}
 		rec.Log(record.SourceRestored, api.Decision{})
 	})
 }
@@ -61,6 +81,7 @@ func settle(ctx context.Context, imp *execution.Import) error {
 		return err
 	}
 	return imp.Update(ctx, func(rec *record.Record) {
+		rec.AssumeShutdown(time.Now()) // the record may have been replaced meanwhile
 		if rec.Shutdown.Pending && stopped {
 			rec.Log(record.SourceOff, api.Decision{})
 		}
@@ -69,41 +90,39 @@ func settle(ctx context.Context, imp *execution.Import) error {
 }
 
 func powerOn(ctx context.Context, imp *execution.Import) error {
+	reversing := imp.Record.Shutdown.RequestedAt
 	return imp.Wait(ctx, execution.Deadline{
 		Limit: imp.Timing.Step, Code: api.CodeRestoreFailed, Advice: "Check the VM's tasks in vCenter.", Every: 5 * imp.Timing.Retry,
-	}, func() (string, error) {
-		vcenter, power, err := imp.Power(ctx)
-		if err != nil || power == machine.PoweredOn {
-			return "", err
-		}
-		if pending, err := strayTarget(ctx, imp); pending != "" || err != nil {
-			return pending, err
-		}
-		return "the source to power on", vcenter.PowerOn(ctx, imp.Record.VM.ID)
+	}, func() (pending string, err error) {
+		err = guard.Act(ctx, imp, func(ctx context.Context, sight guard.Sight) (err error) {
+			switch shutdown := imp.Record.Shutdown; {
+			case imp.Record.Active != api.SideSource:
+				return errTargetActive(imp)
+			case shutdown != nil && shutdown.RequestedAt.After(reversing):
+				return api.Errorf(api.CodeRestoreFailed, "Another cutover has begun since this try at a restore.")
+			}
+			pending, err = powerOnAlone(ctx, imp, sight)
+			return err
+		})
+		return pending, err
 	})
 }
 
-// strayTarget halts a target that someone started by hand, and says what to wait for.
-// It asks Cozystack only if something runs: a broken Cozystack must not keep the source off.
-func strayTarget(ctx context.Context, imp *execution.Import) (pending string, err error) {
-	if imp.Record.Stage == record.Copying {
-		// There is no target yet, unless the record is out of date. Then it must not be halted, or it would pass for one that never ran.
-		if ours, started, _ := imp.Target().Started(ctx); ours && started {
-			return "", errRecordOutdated(imp)
+// powerOnAlone starts the source once no other copy runs, and says what to wait for. It halts our own target if someone has started that.
+func powerOnAlone(ctx context.Context, imp *execution.Import, sight guard.Sight) (pending string, err error) {
+	if sight.Source.Gone {
+		return "", api.Errorf(api.CodeVMNotFound, "The source is gone.")
+	}
+	if ours := sight.Ours(); ours != nil && (ours.HasRun || ours.StartRevoked) {
+		if pending, err := imp.Target().Halt(ctx); pending != "" || err != nil {
+			return pending, err
 		}
+	}
+	if sight.Source.Power == machine.PoweredOn {
 		return "", nil
 	}
-	if pending, err = imp.Target().Unhalted(ctx); err != nil {
+	if err := sight.RefuseStranger(imp.Record); err != nil {
 		return "", err
 	}
-	ours, started, err := imp.Target().Started(ctx)
-	switch {
-	case pending == "" && !started:
-		return "", nil
-	case err != nil:
-		return "", err
-	case !ours && !imp.Record.Committed():
-		return "", nil // another VM took the name, and has none of our disks
-	}
-	return imp.Target().Halt(ctx)
+	return "the source to power on", sight.Source.VCenter.PowerOn(ctx, imp.Record.VM.ID)
 }

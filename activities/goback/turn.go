@@ -2,21 +2,35 @@ package goback
 
 import (
 	"context"
+	"time"
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/apps"
+	"github.com/vmferry/vmferry/activities/cutover"
 	"github.com/vmferry/vmferry/activities/execution"
 	"github.com/vmferry/vmferry/activities/fence"
+	"github.com/vmferry/vmferry/activities/guard"
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/engine"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/view/text"
 )
+
+type turner struct{ engines engine.Set }
 
 // turnBack bars every forward step, unless the import has committed. One
 // compare-and-swap on the record, or on its app's, settles which came first.
-func turnBack(ctx context.Context, run *execution.Run, in activities.GoBackInput) (result activities.WentBack, err error) {
+func (t turner) turnBack(ctx context.Context, run *execution.Run, in activities.GoBackInput) (result activities.WentBack, err error) {
 	imp, err := run.Held(ctx)
 	if imp == nil {
 		return result, err
+	}
+	var source guard.Source
+	if !imp.Record.Committed() && !imp.Record.GoingBack && (in.CuttingOver || imp.Record.CuttingOver()) {
+		source, _ = guard.Glance(ctx, imp) // the restore looks again
+	}
+	if source.Gone && !in.Offered && t.copiedWhole(ctx, imp) {
+		return activities.WentBack{Held: true, SourceGone: source.Describe()}, nil
 	}
 	app := &record.App{}
 	if imp.Record.App != nil {
@@ -28,6 +42,9 @@ func turnBack(ctx context.Context, run *execution.Run, in activities.GoBackInput
 		if app.Committed() {
 			rec.Commit()
 		} else if !rec.Committed() && !rec.GoingBack {
+			if source.IsOff() {
+				rec.AssumeShutdown(time.Now())
+			}
 			rec.GoingBack = true
 			if app.Begun {
 				rec.BeginIfStoppedByHand()
@@ -38,17 +55,25 @@ func turnBack(ctx context.Context, run *execution.Run, in activities.GoBackInput
 	return activities.WentBack{Held: true, Committed: imp.Record.Committed(), Abort: app.Abort, Begun: app.Begun}, err
 }
 
+// copiedWhole reports whether every disk has been copied, which the engine may know before the record does.
+func (t turner) copiedWhole(ctx context.Context, imp *execution.Import) bool {
+	return imp.Record.Stage == record.Copied || cutover.NoteCopied(ctx, imp, t.engines) == nil
+}
+
 // beginRollback bars every forward step of a committed import, once it is sure
 // that there is a source to go back to.
 func beginRollback(ctx context.Context, imp *execution.Import, in activities.GoBackInput) error {
 	if imp.Record.GoingBack {
 		return nil
 	}
-	var err error
+	err := guard.CatchUp(ctx, imp)
+	if err != nil {
+		return err
+	}
 	if imp.Record.App != nil {
 		err = apps.TurnBack(ctx, imp.Run, imp.Record.App.Record, in.Who)
 	} else {
-		err = imp.ConfirmSource(ctx)
+		err = guard.MayRollBack(ctx, imp)
 	}
 	if err != nil {
 		return err
@@ -58,8 +83,17 @@ func beginRollback(ctx context.Context, imp *execution.Import, in activities.GoB
 
 // haltTarget stops a committed target for good, then makes the source the active copy.
 func haltTarget(ctx context.Context, imp *execution.Import, _ activities.Ref) error {
-	if imp.Record.Active == api.SideSource {
-		return nil
+	if err := guard.CatchUp(ctx, imp); err != nil || imp.Record.Active == api.SideSource {
+		return err
+	}
+	// The rollback began with a look, but a crash can put hours between the two.
+	if err := guard.Act(ctx, imp, func(_ context.Context, sight guard.Sight) error {
+		if sight.Source.Gone && sight.Target() != nil {
+			return api.Errorf(api.CodeSourceGone, "The target is left as it is, because %s. Terminate this workflow, and run `vmferry recover %s --keep target`.", sight.Source.Describe(), text.Shell(imp.Record.ID))
+		}
+		return sight.RefuseStranger(imp.Record)
+	}); err != nil {
+		return err
 	}
 	// While the target still serves, a fence that will not lift costs this VM no downtime.
 	if err := fence.Lift(ctx, imp); err != nil {
@@ -69,7 +103,7 @@ func haltTarget(ctx context.Context, imp *execution.Import, _ activities.Ref) er
 		return err
 	}
 	return imp.Update(ctx, func(rec *record.Record) {
-		rec.Active = api.SideSource
+		rec.GoingBack, rec.Active = true, api.SideSource
 		rec.Log("target halted", api.Decision{})
 	})
 }

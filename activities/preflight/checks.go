@@ -8,6 +8,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities/execution"
 	"github.com/vmferry/vmferry/activities/fence"
+	"github.com/vmferry/vmferry/activities/guard"
 	"github.com/vmferry/vmferry/activities/hooks"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/engine"
@@ -43,6 +44,12 @@ func (c Checker) Check(ctx context.Context, imp *execution.Import, when Moment) 
 	}
 	if err := hooks.Check(ctx, imp); err != nil {
 		return nil, err
+	}
+	// A wave's survey has no holder, and would read all claims for each of its VMs.
+	if imp.Record.Holder != nil {
+		if err := guard.NoOtherImportRuns(ctx, imp); err != nil {
+			return nil, err
+		}
 	}
 	if when == AtStart {
 		if err := hooks.CheckWebhooks(ctx, imp); err != nil {

@@ -52,19 +52,6 @@ func (c Checker) preflight(ctx context.Context, run *execution.Run, in activitie
 	return Result(rec), run.Records().Reserve(ctx, rec)
 }
 
-// AlreadyImported is the result for a VM that an earlier import has moved.
-func AlreadyImported(ctx context.Context, earlier *execution.Import) (activities.Checked, error) {
-	rec := earlier.Record
-	status := rec.Status()
-	status.AlreadyImported = true
-	status.Message = "Already imported as " + rec.Target.Namespace + "/" + rec.Target.Name + " by " + execution.Describe(rec) + ". Nothing was changed."
-	exists, err := earlier.Target().Exists(ctx)
-	if !exists {
-		status.Message += " That VMInstance has since been deleted: to import the VM again, first run `vmferry rollback` on that import."
-	}
-	return activities.Checked{Status: status}, err
-}
-
 // Draft is a record as far as it can be filled in before any check.
 func Draft(in api.ImportInput, uuid string, vm activities.Resolved) *record.Record {
 	return &record.Record{

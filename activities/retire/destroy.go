@@ -10,10 +10,10 @@ import (
 	"github.com/vmferry/vmferry/activities/cutover"
 	"github.com/vmferry/vmferry/activities/execution"
 	"github.com/vmferry/vmferry/api"
-	"github.com/vmferry/vmferry/internal/adapter/cozystack"
 	"github.com/vmferry/vmferry/internal/adapter/vsphere"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/machine"
+	"github.com/vmferry/vmferry/internal/rules/timing"
 	"github.com/vmferry/vmferry/internal/view/text"
 )
 
@@ -45,7 +45,7 @@ func destroySource(ctx context.Context, imp *execution.Import, in activities.Ret
 	// settleDestroy counts on no request leaving later than this.
 	asking, stop := context.WithDeadline(ctx, asked.Add(imp.Timing.Step))
 	defer stop()
-	if err := vcenter.Destroy(asking, imp.Record.VM.ID); err != nil {
+	if err := vcenter.Destroy(timing.WithLastStart(asking, asked.Add(imp.Timing.Step)), imp.Record.VM.ID); err != nil {
 		return err
 	}
 	return noteDestroyed(ctx, imp)
@@ -142,11 +142,7 @@ func checkDestroyable(ctx context.Context, imp *execution.Import, vcenter *vsphe
 
 // targetAilment is empty if the target is whole, runs, and passes the import's checks now.
 func targetAilment(ctx context.Context, imp *execution.Import) (string, error) {
-	var copied []cozystack.Volume
-	for _, volume := range imp.Record.Volumes {
-		copied = append(copied, cozystack.Volume(volume))
-	}
-	if missing, err := imp.Target().Missing(ctx, copied); missing != "" || err != nil {
+	if missing, err := imp.Target().Missing(ctx, imp.Volumes()); missing != "" || err != nil {
 		return missing + " has been deleted, detached or replaced", err
 	}
 	if _, started, err := imp.Target().Started(ctx); !started || err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/guard"
 	"github.com/vmferry/vmferry/activities/preflight"
 	"github.com/vmferry/vmferry/activities/quota"
 	"github.com/vmferry/vmferry/api"
@@ -121,6 +122,9 @@ func commit(ctx context.Context, imp *execution.Import, _ activities.Ref) error 
 	}
 	if !imp.Record.Committed() {
 		if err := quota.Hold(ctx, imp); err != nil {
+			return err
+		}
+		if err := guard.TargetIsWhole(ctx, imp); err != nil {
 			return err
 		}
 	}

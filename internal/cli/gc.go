@@ -66,7 +66,7 @@ func (a *app) printLeftovers(f *leftover.Findings) error {
 	defer func() {
 		a.sayNotes(f.Notes)
 		for _, id := range f.Recover {
-			a.say("Import %s was terminated, and ITS SOURCE MAY BE OFF. Run `vmferry recover %s`.", id, text.Shell(id))
+			a.say("Import %s was terminated, or its record is out of date, and ITS SOURCE MAY BE OFF. Run `vmferry recover %s`.", id, text.Shell(id))
 		}
 	}()
 	if a.json() {

@@ -42,11 +42,24 @@ func (a *app) rollbackCommand() *cobra.Command {
 
 func (a *app) recoverCommand() *cobra.Command {
 	var v verb
+	var keep string
 	cmd := a.verb(&v, "recover ID", "Finish or undo an import whose workflow was terminated", func(ctx context.Context, c *starter.Client, id string) error {
-		return a.reopen(ctx, c, &v, id, c.Recover, "Finish %s if it had committed, and undo it if not?",
+		question := map[api.Side]string{
+			"":             "Finish %s if it had committed, and undo it if not?",
+			api.SideSource: "Halt the target of %s, and go back to the source?",
+			api.SideTarget: "Keep the target of %s, and leave the source off?",
+		}[api.Side(keep)]
+		if question == "" {
+			return usagef("--keep is %q: use source or target", keep)
+		}
+		start := func(ctx context.Context, ref api.ImportRef) (starter.Run, error) {
+			return c.RecoverWith(ctx, api.RecoverInput{ImportRef: ref, Keep: api.Side(keep)})
+		}
+		return a.reopen(ctx, c, &v, id, start, question,
 			// Undoing is a success of the recovery, though a failure of the import.
 			func(s api.ImportStatus) bool { return s.Error == nil || s.Active != "" })
 	})
+	cmd.Flags().StringVar(&keep, "keep", "", "the `copy` that counts, source or target, where the record and the two copies disagree")
 	v.detachFlag(cmd)
 	v.sourceFlag(cmd)
 	return cmd

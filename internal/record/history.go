@@ -80,6 +80,7 @@ type Import struct {
 	Error     *api.Error    `json:"error,omitempty"`
 	Approval  *api.Approval `json:"approval,omitempty"`
 	Committed bool          `json:"committed,omitempty"`
+	Kept      string        `json:"kept,omitempty"`
 	StartedAt time.Time     `json:"startedAt,omitzero"`
 	EndedAt   time.Time     `json:"endedAt,omitzero"`
 	Expected  api.Duration  `json:"expected,omitempty"`
@@ -99,7 +100,7 @@ func (r *Record) Latest() Import {
 	i := Import{
 		ID: r.ID, Key: r.Key, Wave: r.Wave, App: cmp.Or(r.App, &Membership{}).Name, Source: r.Input.Source, VM: r.VM.Entry, Target: r.Target,
 		Engine: r.Transfer.Engine, Staging: r.Transfer.Staging, Warm: r.Input.Warm, Upload: r.Transfer.IsUpload(), Bytes: r.VM.Bytes(),
-		Outcome: r.Outcome, Error: r.Error, Approval: r.Approval, Committed: r.Committed(), Expected: cmp.Or(r.Shutdown, &Shutdown{}).Expected, Outages: r.outages(),
+		Outcome: r.Outcome, Error: r.Error, Approval: r.Approval, Committed: r.Committed(), Kept: r.Kept, Expected: cmp.Or(r.Shutdown, &Shutdown{}).Expected, Outages: r.outages(),
 		Checksums: r.Transfer.Checksums, NotCarriedOver: r.NotCarriedOver, Volumes: r.Volumes, Timeline: r.Timeline, Abridged: r.Abridged,
 	}
 	for _, event := range r.Timeline {

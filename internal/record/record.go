@@ -53,6 +53,9 @@ type Record struct {
 	Shutdown        *Shutdown `json:"shutdown,omitempty"`
 	// Volumes are the copied disks, in boot order, from the stage Copied on.
 	Volumes []Volume `json:"volumes,omitempty"`
+	// Kept says why the disks of an import that was undone were not deleted.
+	Kept string `json:"kept,omitempty"`
+
 	// Active is the copy that may run.
 	Active      api.Side  `json:"active"`
 	CommittedAt time.Time `json:"committedAt,omitzero"`

@@ -31,11 +31,35 @@ func (r *Record) NoteCopied(volumes []Volume) {
 }
 
 // Commit makes the target the active copy. A repeat changes nothing, even after a rollback.
-func (r *Record) Commit() {
+func (r *Record) Commit() { r.CommitAt(time.Now()) }
+
+// CommitAt is Commit for one that the record has missed.
+func (r *Record) CommitAt(at time.Time) {
 	if r.Stage != Committed {
-		r.Stage, r.Active, r.CommittedAt = Committed, api.SideTarget, time.Now().UTC()
-		r.Log("committed", api.Decision{})
+		r.Stage, r.Active, r.CommittedAt = Committed, api.SideTarget, at.UTC()
+		r.LogAt(at, "committed", api.Decision{})
 	}
+}
+
+// AssumeShutdown notes a shutdown that the record has missed, so that going back restores the source.
+func (r *Record) AssumeShutdown(at time.Time) {
+	if !r.CuttingOver() {
+		r.Shutdown = &Shutdown{RequestedAt: at.UTC()}
+	}
+}
+
+// NoteOutdated tells readers of the timeline that it has a gap.
+func (r *Record) NoteOutdated() {
+	r.Log("record brought up to date", api.Decision{Reason: "it was older than its workflow, as one from a backup would be"})
+}
+
+// End closes the record. The outcome says which copy is active, whatever an outdated record does.
+func (r *Record) End(outcome api.Phase, cause *api.Error) {
+	if outcome == api.PhaseRolledBack {
+		r.GoingBack, r.Active = true, api.SideSource
+	}
+	r.Holder, r.Outcome, r.Error = nil, outcome, cause
+	r.Log(Ended+string(outcome), api.Decision{})
 }
 
 // Committed reports whether the target has ever been the active copy.

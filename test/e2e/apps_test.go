@@ -183,7 +183,10 @@ func TestAStartThatIsFrozenAtAnyRequestLosesToAHalt(t *testing.T) {
 func TestCleanUpDoesWithoutTheAppsAPIsPromises(t *testing.T) {
 	t.Parallel()
 	remove := func(s *subject, target adapter.Target) {
-		s.converge(func() (string, error) { return target.Delete(s.t.Context()) })
+		s.converge(func() (string, error) {
+			pending, _, err := target.DeleteUnused(s.t.Context(), nil)
+			return pending, err
+		})
 	}
 	t.Run("an app that was made just now is found", func(t *testing.T) {
 		s := sourceless(t)
@@ -203,11 +206,11 @@ func TestCleanUpDoesWithoutTheAppsAPIsPromises(t *testing.T) {
 	t.Run("an app that takes the name at the last moment is kept", func(t *testing.T) {
 		s := sourceless(t)
 		target := s.standing("replaced", "linux")
-		_, err := s.bareTarget("replaced", &interposer{method: http.MethodDelete, before: func() {
+		_, _, err := s.bareTarget("replaced", &interposer{method: http.MethodDelete, before: func() {
 			remove(s, target)
 			// It has the same label, so that only its UID tells it apart.
 			s.standing("replaced", "linux")
-		}}).Delete(t.Context())
+		}}).DeleteUnused(t.Context(), nil)
 		require.True(t, apierrors.IsConflict(err), err)
 		assert.Nil(t, s.released("replaced").DeletionTimestamp)
 	})

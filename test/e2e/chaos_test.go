@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"syscall"
 	"testing"
 	"time"
 
@@ -44,7 +45,13 @@ func TestChaos(t *testing.T) {
 	}
 	killWorker := blow{"worker SIGKILLs", func() { restart(workers[random.IntN(len(workers))]) }}
 	deck := []blow{
-		killWorker, killWorker, killWorker, killWorker, killWorker,
+		killWorker, killWorker, killWorker, killWorker,
+		{"worker freezes", func() {
+			frozen := workers[random.IntN(len(workers))].PID()
+			require.NoError(t, syscall.Kill(frozen, syscall.SIGSTOP))
+			time.Sleep(7 * time.Second) // longer than a heartbeat, so that the other takes its steps
+			require.NoError(t, syscall.Kill(frozen, syscall.SIGCONT))
+		}},
 		{"Temporal SIGKILLs", func() { restart(w.Temporal) }},
 		{"API server SIGKILLs", func() {
 			defer w.observer.expectOutage()()

@@ -42,7 +42,7 @@ var mutants = []mutant{
 		name: "a rollback that leaves the target running",
 		edits: []edit{
 			returnAtOnce("func (t Target) Halt(ctx context.Context) (pending string, err error) {"),
-			returnAtOnce("func (t Target) Unhalted(ctx context.Context) (string, error) {"),
+			{"m.Runs || runs, m.HasRun || runs,", "false, false,"},
 		},
 		// The walk that finds the writes is enough, so no subtest is chosen.
 		run: "rollback/^$", verdict: bothOn,

@@ -28,6 +28,7 @@ import (
 	"go.temporal.io/sdk/interceptor"
 	"k8s.io/client-go/rest"
 
+	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/lab"
 	"github.com/vmferry/vmferry/worker"
 )
@@ -50,6 +51,10 @@ type script struct {
 	moment moment
 	// atStep, if set, is called before each activity, with its name and number.
 	atStep func(step string)
+	// atTry, if set, is called before each try of an activity, and done after it. It may have the try frozen.
+	atTry func(name string, try *try) (done func())
+	// atPower, if set, is called at the instant at which the worker powers the source on, or sets the target to run.
+	atPower func(side api.Side)
 
 	mu                    sync.Mutex
 	writes, steps, struck []string
@@ -97,7 +102,8 @@ type saboteur struct {
 	scripts sync.Map
 }
 
-func newSaboteur(t *testing.T) *saboteur {
+// newSaboteur takes deadlines in place of its own, as in "heartbeat=5s".
+func newSaboteur(t *testing.T, deadlines ...string) *saboteur {
 	t.Helper()
 	b := &saboteur{world: ownWorld(t, lab.Options{NoWorker: true})}
 	b.vcenterURL = b.proxy(t, strings.TrimSuffix(b.VCenter.URL, "/sdk"), func(next http.RoundTripper) http.RoundTripper { return vcenterSaboteur{b, next} }) + "/sdk"
@@ -113,7 +119,7 @@ func newSaboteur(t *testing.T) *saboteur {
 		stopped <- worker.Run(ctx, worker.Options{
 			Temporal: temporal, Kube: kube, InventoryURL: b.InventoryURL, InventoryCAFile: b.Path("ca.crt"), UploadProxyURL: uploads, UploadProxyCAFile: b.Path("ca.crt"),
 			// A crowded machine must not pass for a fault. A shutdown that was never sent is waited out, so that stays short.
-			Deadlines: b.Deadlines() + ",provider=3m,validation=3m,stall=3m,handoff=3m,verify=3m,cleanup=3m,step=2m,heartbeat=1m,copy-heartbeat=1m,idle-heartbeat=2m,idle-plan=1h,progress=1h,shutdown=20s,settle=1s",
+			Deadlines: b.Deadlines() + ",provider=3m,validation=3m,stall=3m,handoff=3m,verify=3m,cleanup=3m,step=2m,heartbeat=1m,copy-heartbeat=1m,idle-heartbeat=2m,idle-plan=1h,progress=1h,shutdown=20s,settle=1s," + strings.Join(deadlines, ","),
 		})
 	}()
 	t.Cleanup(func() {
@@ -141,6 +147,10 @@ type kubeSaboteur struct {
 var varying = regexp.MustCompile(`^/apis?/.*?v\d\w*/(namespaces/[^/]+/)?|(record|target|pvc)-[-\w]+|vmferry-[0-9a-f]{10}[-\w]*|guest-\d+`)
 
 func (k kubeSaboteur) RoundTrip(r *http.Request) (*http.Response, error) {
+	return tryOf(r.Context()).roundTrip(r, k.sabotageWrites)
+}
+
+func (k kubeSaboteur) sabotageWrites(r *http.Request) (*http.Response, error) {
 	if r.Method == http.MethodGet || !activity.IsActivity(r.Context()) {
 		return k.next.RoundTrip(r)
 	}
@@ -156,6 +166,11 @@ func (k kubeSaboteur) RoundTrip(r *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 		resource += " " + volumeEdit.FindString(body)
+	}
+	if r.Method == http.MethodPatch && s.atPower != nil {
+		if body, _ := peek(r); strings.Contains(body, `"Always"`) {
+			s.atPower(api.SideTarget)
+		}
 	}
 	return sabotage(s.fate(info.ActivityType.Name, r.Method+" "+resource), k.next, r)
 }
@@ -211,6 +226,9 @@ func (v vcenterSaboteur) RoundTrip(r *http.Request) (*http.Response, error) {
 	if call[1] == "PowerOnVM_Task" {
 		// The observer polls, and this is the instant at which it must not blink.
 		v.observer.checkBeforePowerOn(r.Context(), v.world, s.subject)
+		if s.atPower != nil {
+			s.atPower(api.SideSource)
+		}
 	}
 	return sabotage(when, v.next, r)
 }
@@ -226,7 +244,7 @@ func (u uploadSaboteur) RoundTrip(r *http.Request) (*http.Response, error) {
 	if found := u.observer.find(func(s *subject) bool {
 		stored, _ := s.readRecord() // without one it has staged nothing
 		return stored != nil && strings.Contains(token.Name, readRecord(stored).Key)
-	}); found != nil {
+	}); found != nil && u.scriptOf(found.vm.ID) != nil {
 		when = u.scriptOf(found.vm.ID).fate("", "CDI upload "+token.Name[len(token.Name)-1:])
 	}
 	return sabotage(when, u.next, r)
@@ -256,9 +274,19 @@ type stepWatcher struct {
 	saboteur *saboteur
 }
 
+func (w *stepWatcher) Init(next interceptor.ActivityOutboundInterceptor) error {
+	return w.Next.Init(&heartbeatFilter{interceptor.ActivityOutboundInterceptorBase{Next: next}})
+}
+
 func (w *stepWatcher) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
 	info := activity.GetInfo(ctx)
-	if s := w.saboteur.scriptOf(info.WorkflowExecution.ID); s != nil && info.Attempt == 1 {
+	s := w.saboteur.scriptOf(info.WorkflowExecution.ID)
+	if s != nil && s.atTry != nil {
+		current := &try{}
+		defer s.atTry(info.ActivityType.Name, current)()
+		ctx = context.WithValue(ctx, tryKey{}, current)
+	}
+	if s != nil && info.Attempt == 1 {
 		if step := s.begin(info.ActivityType.Name); s.atStep != nil {
 			s.atStep(step)
 		}

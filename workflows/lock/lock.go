@@ -56,6 +56,15 @@ func (r *Record) TurnBack(ctx workflow.Context, in activities.GoBackInput, cause
 
 // Close ends the import: it puts the outcome into the record, if that is held, and into the status. situation says which copy runs.
 func (r *Record) Close(ctx workflow.Context, outcome api.Phase, cause *api.Error, situation string) {
+	r.close(ctx, activities.CloseInput{Outcome: outcome}, cause, situation)
+}
+
+// Succeed is Close for a target that is kept. With confirm it returns false, and ends nothing, if a last look at the two copies belies the success.
+func (r *Record) Succeed(ctx workflow.Context, situation string, confirm bool) (closed bool) {
+	return r.close(ctx, activities.CloseInput{Outcome: api.PhaseSucceeded, Confirm: confirm}, nil, situation)
+}
+
+func (r *Record) close(ctx workflow.Context, in activities.CloseInput, cause *api.Error, situation string) (closed bool) {
 	r.control.Stage, r.tracker.Error = stage.Closing, nil
 	if cause != nil {
 		r.tracker.Error = &api.Error{Code: cause.Code, Message: cause.Message + " " + situation}
@@ -63,10 +72,16 @@ func (r *Record) Close(ctx workflow.Context, outcome api.Phase, cause *api.Error
 		r.tracker.Message = situation
 	}
 	if r.Held {
-		status.Insist(ctx, r.tracker, stepClose, activities.CloseInput{Ref: r.Ref, Outcome: outcome, Error: r.tracker.Error, Accepted: r.control.Accept}, situation)
+		in.Ref, in.Error, in.Accepted = r.Ref, r.tracker.Error, r.control.Accept
+		result := status.Insist(ctx, r.tracker, stepClose, in, situation)
+		if result.Belied {
+			r.tracker.Message = ""
+			return false
+		}
 	}
 	r.control.Receive(ctx)
 	r.tracker.WaitingFor = ""
-	r.tracker.Enter(ctx, outcome)
+	r.tracker.Enter(ctx, in.Outcome)
 	r.tracker.AnnounceEnd(ctx, r.Held)
+	return true
 }

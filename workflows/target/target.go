@@ -15,7 +15,7 @@ var (
 	Start  = step.New(activities.StartTarget, step.Quick, api.CodeStartFailed, "Start the target", "Cozystack to take the start")
 	Verify = step.New(activities.VerifyTarget, step.Watching, api.CodeVerificationFailed, "Verify the target", "the target to run and pass its checks")
 	Halt   = step.New(activities.HaltTarget, step.Converging, api.CodeTargetNotHalted, "Halt the target", "the target to halt")
-	// Delete is only for a target that has never run.
+	// Delete keeps a target that may hold the only copy of any data.
 	Delete = step.New(activities.DeleteTarget, step.Converging, api.CodeCleanupFailed, "Delete the half-made target", "the half-made target to be removed")
 )
 

@@ -36,9 +36,9 @@ func (u *run) undo(ctx workflow.Context, cause *api.Error) (undone bool) {
 		if workflow.GetVersion(ctx, "delete-staged-uploads", workflow.DefaultVersion, 1) >= 1 {
 			status.Insist(ctx, u.tracker, engine.DeleteTransfer, u.record.Ref, situation)
 		}
-		status.Insist(ctx, u.tracker, target.Delete, u.record.Ref, situation)
+		deleted := status.Insist(ctx, u.tracker, target.Delete, u.record.Ref, situation)
 		u.tracker.Checksums = nil
-		u.record.Close(ctx, outcome, cause, "Everything that the upload made has been removed.")
+		u.record.Close(ctx, outcome, cause, cmp.Or(deleted.Kept, "Everything that the upload made has been removed."))
 	}
 	return true
 }

@@ -38,22 +38,31 @@ func newFinisher(back *wayBack, in api.ImportInput) *finisher {
 	}
 }
 
+// maxDoubts bounds how often a success is taken back by the last look, in case that and the verification never agree.
+const maxDoubts = 3
+
+// finish verifies again if someone has changed either copy during the clean-up, which an outage can make last for hours.
 func (f *finisher) finish(ctx workflow.Context) {
-	f.control.Stage, f.tracker.Active, f.tracker.Error = stage.Committed, api.SideTarget, nil
-	f.tracker.Enter(ctx, api.PhaseStarting)
-	keep, failure := f.awaitVerdict(ctx)
-	if !keep {
-		f.fence.abandon()
-		f.back.rollBack(ctx, failure)
-		return
+	for doubts := 0; ; doubts++ {
+		f.control.Stage, f.tracker.Active, f.tracker.Error = stage.Committed, api.SideTarget, nil
+		f.tracker.Enter(ctx, api.PhaseStarting)
+		keep, failure := f.awaitVerdict(ctx)
+		if !keep {
+			f.fence.abandon()
+			f.back.rollBack(ctx, failure)
+			return
+		}
+		f.control.Stage, f.tracker.Error = stage.Closing, nil
+		f.tracker.Enter(ctx, api.PhaseVerifying)
+		f.tracker.Unverified = failure != nil || f.hasChecks && !f.control.Started
+		situation := f.describeSuccess(failure == nil)
+		situation += f.fence.finish(ctx)
+		status.Insist(ctx, f.tracker, transfer.Delete, f.record.Ref, situation)
+		closed := f.record.Succeed(ctx, situation, f.control.Accept == nil && doubts < maxDoubts)
+		if closed {
+			return
+		}
 	}
-	f.control.Stage, f.tracker.Error = stage.Closing, nil
-	f.tracker.Enter(ctx, api.PhaseVerifying)
-	f.tracker.Unverified = failure != nil || f.hasChecks && !f.control.Started
-	situation := f.describeSuccess(failure == nil)
-	situation += f.fence.finish(ctx)
-	status.Insist(ctx, f.tracker, transfer.Delete, f.record.Ref, situation)
-	f.record.Close(ctx, api.PhaseSucceeded, nil, situation)
 }
 
 // errInterrupted is a verification that a decision cut short. It is compared by identity.
@@ -208,5 +217,9 @@ func (f *finisher) describeSuccess(verified bool) string {
 	case !f.control.Started:
 		state = "is halted, because the source was not running"
 	}
-	return fmt.Sprintf("VMInstance %s/%s %s. The source was left off, and must not run while the target does.", f.tracker.Target.Namespace, f.tracker.Target.Name, state)
+	source := "The source was left off, and must not run while the target does."
+	if f.back.sourceGone {
+		source = "The source is gone, so this is the only copy."
+	}
+	return fmt.Sprintf("VMInstance %s/%s %s. %s", f.tracker.Target.Namespace, f.tracker.Target.Name, state, source)
 }

@@ -67,7 +67,7 @@ func (w Workflows) ImportVM(root workflow.Context, input, saved json.RawMessage,
 		return im.tracker.ImportStatus, im.continueAsNew(ctx, input)
 	}
 
-	back := &wayBack{tracker: im.tracker, control: im.control, record: im.record, app: im.app, hooks: im.hooks(), releaseSlots: im.slots.Release}
+	back := &wayBack{tracker: im.tracker, control: im.control, record: im.record, app: im.app, hooks: im.hooks(), releaseSlots: im.slots.Release, root: root}
 	if failure != nil {
 		undone := back.undo(ctx, failure)
 		if undone {

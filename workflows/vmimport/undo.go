@@ -1,6 +1,7 @@
 package vmimport
 
 import (
+	"cmp"
 	"fmt"
 
 	"go.temporal.io/sdk/workflow"
@@ -35,18 +36,23 @@ type wayBack struct {
 	hooks   hooks
 	// releaseSlots is nil in a run that never asked for any. Closing the record releases those of an earlier run.
 	releaseSlots func(workflow.Context)
+	// root is ended by Temporal's cancel, if the workflow takes that.
+	root workflow.Context
+	// sourceGone is true once the import has gone on without a source.
+	sourceGone bool
 }
 
 // undo stops the transfer, restores power, and then removes what was made. It returns false, having done nothing, if the commit had landed after all.
 func (b *wayBack) undo(ctx workflow.Context, cause *api.Error) (undone bool) {
-	ref, outcome, who := b.record.Ref, api.PhaseFailed, api.Decision{Reason: string(cause.Code)}
-	if cause.Code == api.CodeCanceled {
-		outcome = api.PhaseCanceled
-		if cancel := b.control.Cancel; cancel != nil {
-			who, cause = *cancel, api.Errorf(api.CodeCanceled, "The import was canceled%s.", inbox.Attribution(*cancel))
+	ref := b.record.Ref
+	found, outcome, cause := b.turnBack(ctx, cause, false)
+	if found.SourceGone != "" {
+		cause = b.offerOnlyCopy(ctx, found.SourceGone, cause)
+		if cause == nil {
+			return false
 		}
+		found, outcome, cause = b.turnBack(ctx, cause, true)
 	}
-	found := b.record.TurnBack(ctx, activities.GoBackInput{Ref: ref, Who: who, Cause: cause.Code}, cause, sourceMayBeOff)
 	switch {
 	case found.Committed:
 		return false
@@ -68,15 +74,31 @@ func (b *wayBack) undo(ctx workflow.Context, cause *api.Error) (undone bool) {
 	}
 	source := b.restore(ctx, found.Begun && !stillOn, sourceMayBeOff)
 	b.hooks.afterRollback(ctx, found.Begun)
-	situation := source + " The target never ran."
+	situation := source + " The import did not start the target."
 	status.Insist(ctx, b.tracker, transfer.Delete, ref, situation)
 	if stopFailure != nil {
 		// The engine was slow to stop, and a cold copy may shut down a source that it finds on.
 		status.Insist(ctx, b.tracker, stepRestore, ref, sourceMayBeOff)
 	}
-	status.Insist(ctx, b.tracker, target.Delete, ref, situation)
-	b.record.Close(ctx, outcome, cause, source+" Everything that the import made has been removed.")
+	deleted := status.Insist(ctx, b.tracker, target.Delete, ref, situation)
+	b.record.Close(ctx, outcome, cause, source+" "+cmp.Or(deleted.Kept, "Everything that the import made has been removed."))
 	return true
+}
+
+// turnBack marks the record. It also returns the outcome that a failure leads to, and that failure with the name of whoever canceled.
+func (b *wayBack) turnBack(ctx workflow.Context, failure *api.Error, offered bool) (found activities.WentBack, outcome api.Phase, cause *api.Error) {
+	in := activities.GoBackInput{
+		Ref: b.record.Ref, Who: api.Decision{Reason: string(failure.Code)}, Cause: failure.Code,
+		CuttingOver: b.control.Stage == stage.CuttingOver || b.control.Stage == stage.Committing, Offered: offered,
+	}
+	outcome, cause = api.PhaseFailed, failure
+	if failure.Code == api.CodeCanceled {
+		outcome = api.PhaseCanceled
+		if cancel := b.control.Cancel; cancel != nil {
+			in.Who, cause = *cancel, api.Errorf(api.CodeCanceled, "The import was canceled%s.", inbox.Attribution(*cancel))
+		}
+	}
+	return b.record.TurnBack(ctx, in, cause, sourceMayBeOff), outcome, cause
 }
 
 // restore puts the source's power back, in the order of its app's tiers or at once. It returns a sentence that says how the source is now.
@@ -89,6 +111,8 @@ func (b *wayBack) restore(ctx workflow.Context, inOrder bool, situation string) 
 		b.app.meetOrGoOn(ctx, activities.RunningAgain)
 	}
 	switch {
+	case restored.Unexpected != "":
+		return restored.Unexpected
 	case !restored.Touched:
 		return "The source was never shut down."
 	case restored.Running:

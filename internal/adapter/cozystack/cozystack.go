@@ -49,12 +49,6 @@ func (t Target) meta(name string) metav1.ObjectMeta {
 
 func (t Target) renderedName() string { return instancePrefix + t.Name }
 
-// Exists reports whether there is a VMInstance of the target's name.
-func (t Target) Exists(ctx context.Context) (bool, error) {
-	instance, err := instances.In(t.Kube, t.Namespace).Get(ctx, t.Name)
-	return instance != nil, err
-}
-
 // CheckNamesFree refuses a target that would need a name held by another object.
 func (t Target) CheckNamesFree(ctx context.Context) error {
 	// An app's name is held by its release.

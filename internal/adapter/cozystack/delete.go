@@ -10,10 +10,29 @@ import (
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
-// Delete removes what this import made of a target that never ran, in the order
-// in which one part needs the next. It returns what to wait for before calling
-// it again, or "" when all is gone.
-func (t Target) Delete(ctx context.Context) (pending string, err error) {
+// DeleteUnused removes what this import made of a target, unless someone may have used it: keep then says how.
+// It returns what to wait for before calling it again, or "" when all is gone. Each call looks afresh.
+func (t Target) DeleteUnused(ctx context.Context, copied []Volume) (pending, keep string, err error) {
+	use, err := t.Use(ctx, copied)
+	if err == nil {
+		keep, err = t.WhyKeep(ctx, use)
+	}
+	switch {
+	case err != nil:
+		return "", "", err
+	case keep != "":
+		return "", keep, t.RememberRun(ctx, use)
+	}
+	// Or the next call would take the VMInstance for one that someone else has deleted.
+	if err := t.annotateUse(ctx, use.claims, func(string) string { return "" }); err != nil {
+		return "", "", err
+	}
+	pending, err = t.delete(ctx)
+	return pending, "", err
+}
+
+// delete goes in the order in which one part needs the next.
+func (t Target) delete(ctx context.Context) (pending string, err error) {
 	for _, deleteAll := range []func(context.Context, string) ([]string, error){
 		instances.In(t.Kube, t.Namespace).DeleteAll,
 		disks.In(t.Kube, t.Namespace).DeleteAll,

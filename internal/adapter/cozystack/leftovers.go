@@ -2,8 +2,6 @@ package cozystack
 
 import (
 	"context"
-	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -22,32 +20,6 @@ func (c Cluster) Parts(ctx context.Context) (all []k8sclient.Labelled, err error
 		all = append(all, found...)
 	}
 	return all, nil
-}
-
-// User names something that has put a half-made target to use, or returns "".
-func (t Target) User(ctx context.Context) (string, error) {
-	all, err := instances.In(t.Kube, t.Namespace).List(ctx, "")
-	if err != nil {
-		return "", err
-	}
-	for _, instance := range all {
-		attaches := slices.ContainsFunc(instance.Spec.Disks, func(d instanceDisk) bool { return slices.Contains(t.Disks, d.Name) })
-		if ours := t.Owner.Owns(instance); ours && instance.Spec.RunStrategy != halted || !ours && attaches {
-			return "VMInstance " + instance.Name, nil
-		}
-	}
-	if running, err := t.Unhalted(ctx); running != "" || err != nil {
-		return "VirtualMachine " + t.renderedName(), err
-	}
-	running, err := pods.In(t.Kube, t.Namespace).List(ctx, "app!=containerized-data-importer")
-	for _, pod := range running {
-		for _, volume := range pod.Spec.Volumes {
-			if claim := volume.PersistentVolumeClaim; claim != nil && slices.Contains(t.Disks, strings.TrimPrefix(claim.ClaimName, diskPrefix)) {
-				return "Pod " + pod.Name, nil
-			}
-		}
-	}
-	return "", err
 }
 
 // Retained is a volume that has outlived its claim.

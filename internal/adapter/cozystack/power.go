@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/rules/timing"
 	"github.com/vmferry/vmferry/k8sclient"
 )
 
@@ -59,6 +60,9 @@ func (t Target) Start(ctx context.Context) error {
 	case instance == nil || !t.Owner.Owns(instance):
 		return api.Errorf(api.CodeStartFailed, "VMInstance %s/%s was deleted or replaced before it could be started.", t.Namespace, t.Name)
 	}
+	if err := timing.MayStart(ctx); err != nil {
+		return err
+	}
 	pending := instance.Annotations[startAnnotation] == startPending
 	if vm != nil && vm.Annotations[startAnnotation] == "" && (pending || instance.Spec.RunStrategy == always) {
 		if err := t.changeVM(ctx, vm, startRequested, startedSpec(vm)); err != nil {
@@ -66,6 +70,9 @@ func (t Target) Start(ctx context.Context) error {
 		}
 	}
 	if pending {
+		if err := timing.MayStart(ctx); err != nil {
+			return err
+		}
 		stillPending := k8sclient.Edit{Op: "test", Path: annotationPath(appKeyPrefix + startAnnotation), Value: startPending}
 		_, err = all.Edit(ctx, instance, append([]k8sclient.Edit{stillPending}, runStrategyEdits(always, startRequested)...)...)
 	}
@@ -165,7 +172,9 @@ func (t Target) Started(ctx context.Context) (ours, started bool, err error) {
 // Guest is the state of the started target.
 type Guest struct {
 	// NotRunning is empty when the VM runs, and otherwise says how it stands.
-	NotRunning     string
+	NotRunning string
+	// Deleted is true if there is no such VM at all.
+	Deleted        bool
 	Node           string
 	AgentConnected bool
 	// Addresses are partly the guest's own word, so they are only for showing.
@@ -196,7 +205,7 @@ func (t Target) Guest(ctx context.Context) (Guest, error) {
 	}
 	vm, err := vms.In(t.Kube, t.Namespace).Get(ctx, t.renderedName())
 	if vm == nil {
-		guest.NotRunning = "it does not exist"
+		guest.NotRunning, guest.Deleted = "it does not exist", err == nil
 		return guest, err
 	}
 	guest.NotRunning = "it is " + cmp.Or(vm.Status.Printable, "not started")

@@ -38,7 +38,10 @@ func (t Target) Use(ctx context.Context, copied []Volume) (use Use, err error) {
 	}
 	use.Disks = len(use.claims)
 	if use.Disks == 0 && len(claims.others) == 0 && copied == nil {
-		return use, nil // nothing has been handed off, and a broken KubeVirt must not keep the source off
+		// Nothing seems to have been handed off, and a broken Cozystack must not keep the source off.
+		if ours, _, _ := t.Started(ctx); !ours {
+			return use, nil
+		}
 	}
 	use.Users, err = t.usersOf(ctx, claims)
 	return use, err
@@ -81,11 +84,8 @@ func (t Target) WhyKeep(ctx context.Context, use Use) (string, error) {
 	if ran := use.GuestRan(); ran != "" {
 		return ran, nil
 	}
-	if user := use.Find(func(user User) bool { return user.OnOurDisks && user.Kind == instances.Name && !user.Ours }); user != nil {
-		return user.String() + " has the copied disks", nil
-	}
-	// The VirtualMachine of the target's name outlives our VMInstance by a moment.
-	if user := use.Find(func(user User) bool { return user.OnOurDisks && !user.Ours && !user.Namesake }); user != nil {
+	// A VirtualMachine of the target's name is ours, and outlives our VMInstance by a moment.
+	if user := use.Find(func(u User) bool { return u.OnOurDisks && !u.Ours && (u.Kind == instances.Name || !u.Namesake) }); user != nil {
 		return user.String() + " has the copied disks", nil
 	}
 	for _, claim := range use.claims {

@@ -80,6 +80,11 @@ func (t Target) copiedClaims(ctx context.Context, copied []Volume) (copiedClaims
 	for _, claim := range own {
 		found.ours[place{claim.Namespace, claim.Name}] = claim
 	}
+	if len(own) < len(t.Disks) {
+		if err := t.addUnlabelled(ctx, found.ours); err != nil {
+			return found, err
+		}
+	}
 	others, err := t.otherImportsClaims(ctx)
 	for _, claim := range others {
 		found.others[place{claim.Namespace, claim.Name}] = claim
@@ -90,6 +95,20 @@ func (t Target) copiedClaims(ctx context.Context, copied []Volume) (copiedClaims
 // handedOff lists the claims that the import has made for the tenant.
 func (t Target) handedOff(ctx context.Context) ([]*corev1.PersistentVolumeClaim, error) {
 	return k8sclient.Claims.In(t.Kube, t.Namespace).List(ctx, t.Owner.Selector()+",!"+k8sclient.StagedLabel)
+}
+
+// addUnlabelled adds the claims of the import's VMDisks that CDI has made, or is yet to make, and that so lack our label.
+func (t Target) addUnlabelled(ctx context.Context, ours map[place]*corev1.PersistentVolumeClaim) error {
+	own, err := t.OwnDisks(ctx)
+	for disk := range own {
+		at := place{t.Namespace, DiskClaim(disk)}
+		claim, err := k8sclient.Claims.In(t.Kube, at.namespace).Get(ctx, at.name)
+		if err != nil {
+			return err
+		}
+		ours[at] = cmp.Or(claim, &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: at.namespace, Name: at.name}})
+	}
+	return unlessNoSuchKind(err)
 }
 
 func (t Target) otherImportsClaims(ctx context.Context) ([]*corev1.PersistentVolumeClaim, error) {

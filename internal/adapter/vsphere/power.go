@@ -14,6 +14,7 @@ import (
 
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/rules/machine"
+	"github.com/vmferry/vmferry/internal/rules/timing"
 )
 
 // ErrToolsUnavailable means that vCenter did not pass a shutdown request on to the guest.
@@ -39,6 +40,9 @@ func (v *VCenter) Power(ctx context.Context, id string) (machine.Power, error) {
 // ShutdownGuest asks the guest to stop, and does not wait. The request cannot be withdrawn.
 func (v *VCenter) ShutdownGuest(ctx context.Context, id string) error {
 	err := v.call(ctx, func(client *vim25.Client) error {
+		if err := timing.MayStart(ctx); err != nil {
+			return err
+		}
 		return object.NewVirtualMachine(client, vmRef(id)).ShutdownGuest(ctx)
 	})
 	switch {
@@ -81,6 +85,9 @@ func (v *VCenter) task(ctx context.Context, verb, id string, start func(*object.
 func (v *VCenter) change(ctx context.Context, verb, id string, start func(*object.VirtualMachine) (*object.Task, error)) error {
 	var task *object.Task
 	err := v.call(ctx, func(client *vim25.Client) (err error) {
+		if err := timing.MayStart(ctx); err != nil {
+			return err
+		}
 		task, err = start(object.NewVirtualMachine(client, vmRef(id)))
 		return err
 	})

@@ -159,29 +159,33 @@ func (c Collector) judgeTarget(ctx context.Context, f *Findings, key k8sclient.O
 	case o.Outcome == api.PhaseRolledBack:
 		f.add(apps, o.ID, Keep, "it was rolled back, and alone holds what was written since the cutover")
 	case o.Committed:
+	case o.Kept != "":
+		f.add(objects, o.ID, Keep, "its import kept it, because "+o.Kept)
 	case o.Upload && len(o.Checksums) > 0:
 		f.add(objects, o.ID, Keep, "it may hold the only copy of an uploaded disk")
 	case slices.ContainsFunc(objects, func(object k8sclient.Labelled) bool { return object.Namespace != o.Target.Namespace }):
 		f.add(objects, o.ID, Keep, "someone has copied part of it to another namespace")
 	default:
 		target := cozystack.Target{Kube: c.Kube, Target: o.Target, Owner: key}
-		user, err := target.User(ctx)
-		if user != "" || err != nil {
-			f.add(objects, o.ID, Keep, user+" uses it")
+		use, err := target.Use(ctx, o.volumes())
+		if err != nil {
 			return err
 		}
-		f.remove(objects, o.ID, o.reason()+" before its commit", func(ctx context.Context) (string, error) { return deleteTarget(ctx, target) })
+		if keep, err := target.WhyKeep(ctx, use); keep != "" || err != nil {
+			f.add(objects, o.ID, Keep, keep)
+			return err
+		}
+		f.remove(objects, o.ID, o.reason()+" before its commit", func(ctx context.Context) (string, error) { return deleteTarget(ctx, target, o.volumes()) })
 	}
 	return nil
 }
 
-func deleteTarget(ctx context.Context, target cozystack.Target) (string, error) {
-	if user, err := target.User(ctx); err != nil {
-		return "", err
-	} else if user != "" {
-		return "", inUse(user + " uses it")
+func deleteTarget(ctx context.Context, target cozystack.Target, copied []cozystack.Volume) (string, error) {
+	pending, keep, err := target.DeleteUnused(ctx, copied)
+	if keep != "" {
+		return "", inUse(keep)
 	}
-	return target.Delete(ctx)
+	return pending, err
 }
 
 func (c Collector) judgeSlots(f *Findings, o owner, slots record.Slots) {
@@ -218,7 +222,7 @@ func (c Collector) judgeVolume(f *Findings, all owners, volume cozystack.Retaine
 	case !f.isFree(o, objects...):
 	case o.standing == unknown || volume.Namespace != o.Staging && volume.Namespace != o.Target.Namespace:
 		f.add(objects, o.ID, Keep, "it may hold the only copy of a disk, and no record has it")
-	case handedOff && (o.Committed || o.Upload):
+	case handedOff && (o.Committed || o.Upload || o.Kept != ""):
 		f.add(objects, o.ID, Keep, "its VMDisk has been deleted, so it may hold the only copy of that data")
 	default:
 		f.remove(objects, o.ID, o.reason()+", and this copy was never used", func(ctx context.Context) (string, error) { return "", c.cluster().DeleteRetained(ctx, volume) })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/vmferry/vmferry/internal/adapter/cozystack"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/view/text"
 	"github.com/vmferry/vmferry/k8sclient"
@@ -33,6 +34,13 @@ func (o owner) reason() string {
 		return "it has no record and no workflow; check in vCenter that its source is not left off"
 	}
 	return "its import ended " + string(o.Outcome)
+}
+
+func (o owner) volumes() (copied []cozystack.Volume) {
+	for _, volume := range o.Volumes {
+		copied = append(copied, cozystack.Volume(volume))
+	}
+	return copied
 }
 
 func (o owner) leftForRecover() string {

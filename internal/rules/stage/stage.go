@@ -92,6 +92,8 @@ func (s State) takesAccept(now api.ImportStatus) (bool, *api.Error) {
 	switch refusal := s.refuseUnlessCommitted(now); {
 	case s.Accept != nil:
 		return false, nil
+	case s.Stage == CuttingOver && now.Error != nil && now.Error.Code == api.CodeSourceGone:
+		return s.Cancel == nil, nil
 	case refusal != nil:
 		return false, refusal
 	case !s.Started:

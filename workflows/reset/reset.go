@@ -1,0 +1,34 @@
+// Package reset notices `temporal workflow reset`, which winds a workflow back and leaves vCenter and the cluster as they are.
+// A run that went on from there would wait for an approval with its source off, or repeat an old one.
+package reset
+
+import (
+	"fmt"
+
+	"go.temporal.io/sdk/workflow"
+)
+
+// Guard runs a workflow. In a run that a reset has made, it returns the error of instead at the first moment after the reset.
+func Guard[Out any](ctx workflow.Context, run func(workflow.Context) (Out, error), instead func(workflow.Context) (Out, error)) (out Out, err error) {
+	info := workflow.GetInfo(ctx)
+	if info.OriginalRunID == "" || info.OriginalRunID == info.WorkflowExecution.RunID {
+		return run(ctx)
+	}
+
+	// The history from before the reset must still be replayed.
+	ended := false
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		out, err = run(ctx)
+		ended = true
+	})
+	uncancelable, _ := workflow.NewDisconnectedContext(ctx)
+	for !ended {
+		// Each workflow task asks by another name. Those from before the reset have no marker, and so get the default.
+		task := info.GetCurrentHistoryLength()
+		if workflow.GetVersion(ctx, fmt.Sprint("reset-at-", task), workflow.DefaultVersion, 1) == 1 {
+			return instead(ctx)
+		}
+		_ = workflow.Await(uncancelable, func() bool { return ended || info.GetCurrentHistoryLength() != task }) // nothing cancels it
+	}
+	return out, err
+}
