@@ -206,6 +206,9 @@ func TestADirectCopyThatCannotFinishRestoresTheSource(t *testing.T) {
 			s := newSubject(t, estate.VM{Disks: streamedDisk, Fault: fault})
 			message := s.fails(want.Code, s.direct()...).Error.Message
 			assert.Contains(t, message, want.Message)
+			if fault == estate.ExportEndsEarly {
+				assert.Regexp(t, `The log of Pod cdi-upload-\S+ ended: .*Saving stream failed`, message)
+			}
 			assert.NotContains(t, message, "/nfc/", "a download's URL holds a ticket")
 			s.assertRestored()
 			assert.NotEmpty(t, s.uploads())

@@ -1,6 +1,7 @@
 package vsphere_test
 
 import (
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -23,12 +24,11 @@ func TestFourWorkersWithAWrongPasswordDoNotLockTheAccount(t *testing.T) {
 	}
 	for ; seconds.Load() < 400; seconds.Add(10) {
 		for i := range workers {
-			for _, source := range []string{"east", "west"} {
-				_, err := workers[i].VCenter(t.Context(), source, wrong).UUID(t.Context())
-				require.ErrorContains(t, err, "LoginFailed")
-			}
+			// Each try is through another source with the same account, so only the pool can remember the refusal.
+			_, err := workers[i].VCenter(t.Context(), fmt.Sprint("source-", seconds.Load()), wrong).UUID(t.Context())
+			require.ErrorContains(t, err, "LoginFailed")
 		}
 	}
-	_, err := workers[0].VCenter(t.Context(), "east", f.login).UUID(t.Context())
+	_, err := workers[0].VCenter(t.Context(), "source-0", f.login).UUID(t.Context())
 	require.NoError(t, err, "a corrected password is tried at once, and the account is open")
 }

@@ -51,6 +51,7 @@ var cases = map[string]func(*machine.Surveyed){
 		s.OS, s.Firmware, s.Unknown = "Microsoft Windows Server", machine.Firmware{EFI: true, SecureBoot: true}, []machine.Fact{machine.FactDevices}
 	},
 	"ready [VSphereAppliance]":             func(s *machine.Surveyed) { s.Annotation = "VMware vCenter Server Appliance" },
+	"ready [AsksAtPowerOn]":                func(s *machine.Surveyed) { s.AsksAtPowerOn = true },
 	"ready [ConsolidationNeeded]":          func(s *machine.Surveyed) { s.NeedsConsolidation = true },
 	"ready [RemovableMedia]":               func(s *machine.Surveyed) { s.Removable = []string{"An ISO"} },
 	"ready [DomainController]":             func(s *machine.Surveyed) { s.Name, s.GuestID = "HQ-DC02", "windows9Server64Guest" },
