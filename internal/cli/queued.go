@@ -34,11 +34,11 @@ func (a *app) printQueued(run starter.Run, signal string) error {
 	message := fmt.Sprintf("The %s is queued: Temporal has it, and no worker has answered yet. ", signal)
 	switch signal {
 	case api.SignalCancel:
-		message += "It is taken before any further shutdown. NOTHING IS UNDONE until a worker runs, so a source that is off stays off."
+		message += "It holds every cutover that has not stopped a source yet. NOTHING IS UNDONE until a worker runs, so a source that is off stays off."
 	case api.SignalRollback:
 		message += "NOTHING GOES BACK until a worker runs."
 	default:
-		message += "It is taken before any further shutdown."
+		message += "It holds every cutover that has not stopped a source yet."
 	}
 	message += fmt.Sprintf(" If no worker runs, start one. Then see `vmferry status %s`: its notices say if the %s came too late or was refused.", text.Shell(run.WorkflowID), signal)
 	if a.json() {
