@@ -43,14 +43,11 @@ func requestShutdown(ctx context.Context, imp *execution.Import, in activities.S
 	}
 	pending := begun && imp.Record.Shutdown.Pending
 	held, err := apps.HeldBack(ctx, imp)
-	switch {
-	case err != nil:
+	if err != nil {
 		return false, err
-	case held && (pending || begun && power == machine.PoweredOff):
-		// An earlier try may have asked the guest already. It is not asked again.
-		return true, nil
-	case held:
-		return false, api.Errorf(activities.CodeHeldBack, "Someone has held the shutdown back.")
+	}
+	if held {
+		return heedHold(imp.Record, power == machine.PoweredOff)
 	}
 	switch approved := in.Approval != nil && (in.Approval.Expires.IsZero() || time.Now().Before(in.Approval.Expires)); {
 	case power == machine.PoweredOff && begun:
@@ -85,6 +82,15 @@ func requestShutdown(ctx context.Context, imp *execution.Import, in activities.S
 		return true, err
 	}
 	return false, api.Errorf(api.CodeShutdownFailed, "The guest cannot be asked to stop, because VMware Tools is not running. Start Tools, or shut the guest down yourself.")
+}
+
+// heedHold is requestShutdown's result when someone has held it back. If an earlier try may have asked the guest, the
+// hold is too late, but the guest is not asked again.
+func heedHold(rec *record.Record, sourceOff bool) (requested bool, err error) {
+	if rec.CuttingOver() && (rec.Shutdown.Pending || sourceOff) {
+		return true, nil
+	}
+	return false, api.Errorf(activities.CodeHeldBack, "Someone has held the shutdown back.")
 }
 
 func approver(approval *api.Approval) api.Decision {

@@ -61,8 +61,8 @@ func (s *staller) start(t *testing.T, w *world) (stop func()) {
 	}()
 	stop = sync.OnceFunc(func() {
 		cancel()
-		assert.NoError(t, <-stopped)
-		temporal.Close()
+		defer temporal.Close()
+		require.NoError(t, <-stopped)
 	})
 	t.Cleanup(stop)
 	return stop

@@ -11,10 +11,12 @@ import (
 
 // answerShutdown tells the step that is about to stop the source whether it still may.
 func (c *Control) answerShutdown(ctx workflow.Context) error {
-	heldBack := func(string) (bool, error) {
-		return c.interruptible.Err() != nil || c.lateWithdrawal != nil || c.Approvals.Withdrawn(), nil
-	}
+	heldBack := func(string) (bool, error) { return c.heldBack(), nil }
 	return workflow.SetQueryHandlerWithOptions(ctx, activities.QueryHeldBack, heldBack, workflow.QueryHandlerOptions{Description: "Asked by the shutdown."})
+}
+
+func (c *Control) heldBack() bool {
+	return c.interruptible.Err() != nil || c.lateWithdrawal != nil || c.Approvals.Withdrawn()
 }
 
 // ExpectShutdown moves to stage.CuttingOver. Until SettleShutdown nobody here knows whether a source has been asked

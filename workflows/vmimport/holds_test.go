@@ -121,7 +121,7 @@ func TestACancelIsRefusedWhileNobodyKnowsWhetherTheCommitLanded(t *testing.T) {
 
 func TestAnUnknownSignalGetsANoticeThatNamesTheRightOne(t *testing.T) {
 	for sent, want := range map[string]string{
-		"approve": "Send cutover", "Cutover": "Send cutover", "pause": "Send withdraw", "withdrawl": "Send withdraw", "abort": "Send cancel",
+		"approve": "Send cutover", "Cutover": "Send cutover", "pause": "Send withdraw", "withdraw-approval": "Send withdraw", "abort": "Send cancel",
 		"frobnicate": "cutover, withdraw, cancel, rollback, accept",
 	} {
 		s := newSite(t)
