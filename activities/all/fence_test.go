@@ -288,6 +288,7 @@ func TestPreflightNamesWhatAFenceLacks(t *testing.T) {
 				assert.Equal(t, []any{[]string(nil), nil, nil}, []any{warnings, atStart, atRecheck})
 				return
 			}
+			require.Len(t, warnings, 1)
 			assert.Contains(t, warnings[0], c.says)
 			require.ErrorContains(t, atStart, c.says)
 			require.ErrorContains(t, atStart, "--fence none")
