@@ -129,6 +129,16 @@ func TestAReleaseCannotComeBeforeItsHold(t *testing.T) {
 	assert.NotNil(t, s.ended(api.PhaseRolledBack).Hold())
 }
 
+func TestAnImportedVMWhoseSourceRunsAgainIsLeftAloneWithItsApp(t *testing.T) {
+	s := newSite(t)
+	s.addVMs("web", "next")
+	s.ended(api.PhaseSucceeded)
+	s.change((*record.Record).Commit)
+	found := s.survey(activities.SurveyInput{Wave: api.Wave{Batch: 1, VMs: []api.WaveVM{{VM: "next"}}, Apps: []api.App{{Name: "shop", Tiers: [][]api.WaveVM{{{VM: "db"}}, {{VM: "web"}}}}}}})
+	assert.Equal(t, map[string]api.Code{"db": api.CodeSourceChanged, "web": api.CodeAppFailed, "next": ""}, leftAlone(found))
+	assert.Zero(t, found.Imported)
+}
+
 func TestChecksThatWereSkippedLetNoLaterTierStart(t *testing.T) {
 	s := newSite(t)
 	s.addVMs("web")

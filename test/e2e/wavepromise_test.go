@@ -67,7 +67,7 @@ func TestAScheduleLeavesAloneWhatWasRolledBackOrStartedAgain(t *testing.T) {
 	f := parallelWave(t)
 	f.Batch, f.FailureBudget = 2, new(0)
 	subjects := f.alone(estate.VM{}, estate.VM{PoweredOn: no}, estate.VM{})
-	back, next := subjects[0], subjects[2]
+	back, revived, next := subjects[0], subjects[1], subjects[2]
 	_, err := f.starter.ScheduleWave(t.Context(), "", f.Wave, starter.When{At: time.Now().AddDate(0, 1, 0)})
 	require.NoError(t, err)
 	firings := 0
@@ -94,14 +94,16 @@ func TestAScheduleLeavesAloneWhatWasRolledBackOrStartedAgain(t *testing.T) {
 		}
 	}
 	back.assertOnly()
+	revived.admin(powerOn)
 
-	status := fire(0)
+	status := fire(1)
 	assert.Equal(t, []any{api.PhaseHeld, api.CodeReleaseNeeded}, []any{entryOf(status, back).Phase, codeOf(status, back)})
-	assert.True(t, back.on())
+	assert.Equal(t, []any{api.PhaseFailed, api.CodeSourceChanged}, []any{entryOf(status, revived).Phase, codeOf(status, revived)})
+	assert.True(t, back.on() && revived.on())
 	next.assertImported()
 	assert.Contains(t, f.command(t, "", vmferry, "wave", "validate", f.path()).stdout, "vmferry release "+back.id)
 
 	assert.Contains(t, back.vmferry("release", f.Name, "--yes", "--ticket", "CHG-8").stdout, back.vm.Name)
-	assert.Equal(t, api.PhaseSucceeded, entryOf(fire(0), back).Phase)
-	assert.True(t, back.targetRuns())
+	assert.Equal(t, api.PhaseSucceeded, entryOf(fire(1), back).Phase)
+	assert.True(t, back.targetRuns() && revived.on())
 }
