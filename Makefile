@@ -73,8 +73,8 @@ test-upgrade: servers ## this worker takes over from the released one; needs the
 test-forklift: servers ## against a real controller: FORKLIFT_CONTROLLER=PATH FORKLIFT_CRDS=DIR
 	@scripts/test-forklift.sh "$(FORKLIFT_CONTROLLER)" "$(FORKLIFT_CRDS)"
 
-chaos: servers ## 50 imports while workers and servers are killed: [SEED=N]
-	$(E2E) -run '^TestChaos$$' -v -chaos.imports=50 -chaos.seed=$(or $(SEED),1)
+chaos: servers ## 50 imports while workers and servers are killed, then 200 that a meddler interferes with: [SEED=N] [MEDDLED=200]
+	$(E2E) -run '^Test(Chaos|Meddling)$$' -v -chaos.imports=50 -meddler.imports=$(or $(MEDDLED),200) -chaos.seed=$(or $(SEED),1)
 
 bench: servers ## the table of docs/performance.md; needs Linux, qemu-img, 12 GiB in TMPDIR and an hour: [ROWS=downtime,direct]
 	@$(GO) run ./test/bench -rows '$(ROWS)' -out bin/bench.json
