@@ -41,7 +41,7 @@ var (
 	HandOffDisks     = Definition[Ref, None]{"HandOffDisks"}
 	CreateInstance   = Definition[Ref, None]{"CreateInstance"}
 	Commit           = Definition[Ref, None]{"Commit"}
-	KeepOnlyCopy     = Definition[GoBackInput, None]{"KeepOnlyCopy"}
+	KeepOnlyCopy     = Definition[GoBackInput, bool]{"KeepOnlyCopy"}
 	StartTarget      = Definition[Ref, bool]{"StartTarget"}
 	VerifyTarget     = Definition[VerifyInput, Verified]{"VerifyTarget"}
 	FenceSource      = Definition[Ref, Fenced]{"FenceSource"}

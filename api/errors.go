@@ -16,6 +16,8 @@ const (
 	CodePermissionDenied      Code = "PermissionDenied"
 	CodeVMNotFound            Code = "VMNotFound"
 	CodeVMAmbiguous           Code = "VMAmbiguous"
+	CodeVMMismatch            Code = "VMMismatch"
+	CodeVMRenamed             Code = "VMRenamed"
 	CodeVMNotImportable       Code = "VMNotImportable"
 	CodeDiskUnsupported       Code = "DiskUnsupported"
 	CodeDeviceUnsupported     Code = "DeviceUnsupported"

@@ -1,15 +1,5 @@
 package api
 
-// The codes of a VM that a wave will not take.
-const (
-	// CodeVMMismatch is another VM, or another vCenter, than the one that was meant.
-	CodeVMMismatch Code = "VMMismatch"
-	// CodeVMRenamed has the expected UUID and another name.
-	CodeVMRenamed Code = "VMRenamed"
-	// CodeCheckCannotRun is a source that is off, and whose checks other VMs would wait for.
-	CodeCheckCannotRun Code = "CheckCannotRun"
-)
-
 // ExpectedVM says which VM a wave means, since an id means another in each vCenter. What is left out is not compared.
 type ExpectedVM struct {
 	// Name is the VM's in vCenter.

@@ -7,9 +7,6 @@ const WorkflowRelease = "Release"
 // PhaseHeld is, in a wave's status, a VM that the wave has left alone because nobody has released it.
 const PhaseHeld Phase = "Held"
 
-// CodeReleaseNeeded is a VM that was taken back to its source, or is in an app with one.
-const CodeReleaseNeeded Code = "ReleaseNeeded"
-
 // Released is the result of WorkflowRelease.
 type Released struct {
 	VMs     []Source `json:"vms"`

@@ -21,6 +21,10 @@ const (
 	CodeWindowUnavailable Code = "WindowUnavailable"
 	CodeImportsFailed     Code = "ImportsFailed"
 	CodeScheduleNotFound  Code = "ScheduleNotFound"
+	// CodeCheckCannotRun is a source that is off, and whose checks other VMs would wait for.
+	CodeCheckCannotRun Code = "CheckCannotRun"
+	// CodeReleaseNeeded is a VM that was taken back to its source, or is in an app with one.
+	CodeReleaseNeeded Code = "ReleaseNeeded"
 )
 
 // WaveStatus is a wave's answer to QueryStatus, and its result. One that fails

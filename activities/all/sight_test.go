@@ -103,6 +103,11 @@ var strangers = map[string]func(*site){
 		s.Apply("persistentvolumeclaims/tenant-b/moved", `spec: {volumeName: pv-1}`)
 		s.Apply("virtualmachineinstances/tenant-b/db", `spec: {volumes: [{persistentVolumeClaim: {claimName: moved}}]}`)
 	},
+	"the target of an earlier import by the first release": func(s *site) {
+		s.change(func(rec *record.Record) { rec.Earlier = []record.Import{{Key: "earlier", Committed: true}} })
+		s.Apply("persistentvolumeclaims/tenant-a/vm-disk-old", `metadata: {labels: {vmferry.io/import: earlier}}`)
+		s.ApplyApp("vminstances/tenant-a/old", `spec: {runStrategy: Always, disks: [{name: old}]}`)
+	},
 	"the target of an import that the record does not know": func(s *site) {
 		copyOf := (&execution.Run{Worker: s.worker}).About(s.record()).Target().CopyOf
 		s.Apply("persistentvolumeclaims/tenant-b/vm-disk-later", `metadata: {labels: {vmferry.io/import: later, vmferry.io/copy-of: %q}}`, copyOf)

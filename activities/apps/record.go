@@ -3,6 +3,7 @@ package apps
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -78,6 +79,18 @@ func Abort(ctx context.Context, run *execution.Run, in activities.AbortInput) (*
 		}
 		return nil
 	})
+}
+
+// Leave takes a member that stays on its target out of its app, so that the others go back without it. The caller then drops its membership.
+func Leave(ctx context.Context, imp *execution.Import) error {
+	_, err := imp.Records().SwapApp(ctx, imp.Record.App.Record, func(app *record.App) error {
+		if app.Abort == nil && !app.Committed() {
+			app.Abort = &record.Abort{VM: imp.Record.VM.Name, Code: api.CodeTerminated}
+		}
+		app.Members = slices.DeleteFunc(app.Members, func(m *record.Member) bool { return m.Key == imp.Record.Key })
+		return nil
+	})
+	return err
 }
 
 // MemberRecords leaves out a member whose VM a later import has taken.

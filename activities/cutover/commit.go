@@ -33,20 +33,6 @@ func commit(ctx context.Context, imp *execution.Import, _ activities.Ref) error 
 	})
 }
 
-// keepOnlyCopy is commit for an import whose source is gone, once a person has chosen to go on.
-func keepOnlyCopy(ctx context.Context, imp *execution.Import, in activities.GoBackInput) error {
-	return commitIf(ctx, imp, func() error {
-		source, err := guard.LookAtSource(ctx, imp)
-		switch {
-		case err != nil:
-			return err
-		case source.Live():
-			return api.Errorf(api.CodeSourceChanged, "The copy was not started, because %s. Import it under that id.", source.Describe())
-		}
-		return imp.Update(ctx, func(rec *record.Record) { rec.Log("only copy accepted", in.Who) })
-	})
-}
-
 func commitIf(ctx context.Context, imp *execution.Import, checkSource func() error) error {
 	if imp.Record.Committed() {
 		return nil

@@ -14,7 +14,7 @@ func Register(r *execution.Registry, engines engine.Set) {
 	execution.DefineOnRecord(r, activities.HandOffDisks, execution.Forward, execution.NoResult(handoff{engines}.handOffDisks))
 	execution.DefineOnRecord(r, activities.CreateInstance, execution.Forward, execution.NoResult(createInstance))
 	execution.DefineOnRecord(r, activities.Commit, execution.Forward, execution.NoResult(commit))
-	execution.DefineOnRecord(r, activities.KeepOnlyCopy, execution.Forward, execution.NoResult(keepOnlyCopy))
+	execution.DefineOnRecord(r, activities.KeepOnlyCopy, execution.Forward, keepOnlyCopy)
 	execution.DefineOnRecord(r, activities.StartTarget, execution.Forward, startTarget)
 	execution.DefineOnRecord(r, activities.VerifyTarget, execution.EitherWay, verifyTarget)
 	execution.Define(r, activities.Close, closeRecord)

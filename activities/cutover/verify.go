@@ -27,8 +27,9 @@ func startTarget(ctx context.Context, imp *execution.Import, _ activities.Ref) (
 		switch found := sight.Target(); {
 		case sight.Source.Live():
 			return execution.ErrSourceOn
-		case found != nil && !found.Ours && found.Runs:
-			return nil // someone has put another in its place, of which verification tells
+		case found != nil && found.Runs && (!found.Ours || !starts):
+			starts = true // someone has started it, or another in its place, and verification tells which
+			return nil
 		case found == nil || !found.Ours:
 			return api.Errorf(api.CodeStartFailed, "VMInstance %s/%s was deleted or replaced before it could be started. %s", target.Namespace, target.Name, sight.Describe(imp.Record))
 		case !starts:

@@ -108,7 +108,13 @@ func (i *Import) StagingNamespace() string { return cmp.Or(i.Record.Transfer.Sta
 
 // Target is the import's VMInstance and VMDisks.
 func (i *Import) Target() cozystack.Target {
-	return cozystack.Target{Kube: i.Kube, Target: i.Record.Target, Owner: i.Owner(), ImportID: i.Record.ID, CopyOf: naming.Hash(32, i.Namespace, i.Record.Name())}
+	target := cozystack.Target{Kube: i.Kube, Target: i.Record.Target, Owner: i.Owner(), ImportID: i.Record.ID, CopyOf: naming.Hash(32, i.Namespace, i.Record.Name())}
+	for _, earlier := range i.Record.Earlier {
+		if earlier.Committed || earlier.Kept != "" {
+			target.EarlierOwners = append(target.EarlierOwners, earlier.Key)
+		}
+	}
+	return target
 }
 
 // Volumes is the copied disks, once the record has them.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/guard"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/adapter/vsphere"
 	"github.com/vmferry/vmferry/internal/record"
@@ -25,6 +26,9 @@ func Register(r *execution.Registry) {
 
 // fenceSource tries for a bounded time, and returns a failure as its result: the import is good without a fence.
 func fenceSource(ctx context.Context, imp *execution.Import, _ activities.Ref) (activities.Fenced, error) {
+	if imp.Record.Transfer.IsUpload() {
+		return activities.Fenced{}, nil
+	}
 	if imp.Record.Active != api.SideTarget {
 		return activities.Fenced{Failure: "The record says that the source is the active copy."}, nil
 	}
@@ -45,7 +49,7 @@ func fenceSource(ctx context.Context, imp *execution.Import, _ activities.Ref) (
 		return activities.Fenced{Set: true}, imp.Update(ctx, (*record.Record).NoteFenced)
 	case ctx.Err() != nil:
 		return activities.Fenced{}, err
-	case isGone(err):
+	case guard.IsGone(err):
 		return activities.Fenced{}, imp.Update(ctx, func(rec *record.Record) { rec.Fence.Failure = "" })
 	case isCoded:
 		failure = coded.Message
@@ -86,11 +90,6 @@ func read(ctx context.Context, imp *execution.Import) (*vsphere.VCenter, vsphere
 	}
 	settings, err := vcenter.Settings(ctx, imp.Record.VM.ID)
 	return vcenter, settings, err
-}
-
-func isGone(err error) bool {
-	coded, ok := errors.AsType[*api.Error](err)
-	return ok && coded.Code == api.CodeVMNotFound
 }
 
 // Plan returns the fence of a record's source, with all that an earlier one has turned off.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/guard"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/machine"
@@ -19,7 +20,7 @@ func Lift(ctx context.Context, imp *execution.Import) error {
 	}
 	vcenter, settings, err := read(ctx, imp)
 	switch {
-	case isGone(err) && rec.Active == api.SideSource:
+	case guard.IsGone(err) && rec.Active == api.SideSource:
 		return nil
 	case err != nil:
 		return err

@@ -89,6 +89,8 @@ func (r *pastReader) read(event *historypb.HistoryEvent) {
 
 func (r *pastReader) began(step string, at time.Time) {
 	switch step {
+	case activities.DeleteTarget.Name:
+		r.MadeInstance = false
 	case activities.Close.Name:
 		r.closing = true
 	case activities.RequestShutdown.Name:
@@ -105,6 +107,8 @@ func (r *pastReader) completed(step string, at time.Time) {
 	switch step {
 	case activities.Commit.Name, activities.CommitUpload.Name, activities.KeepOnlyCopy.Name:
 		r.committed(at)
+	case activities.CreateInstance.Name:
+		r.MadeInstance = true
 	case activities.RestoreSource.Name:
 		r.ShutdownAt = time.Time{}
 	}

@@ -43,9 +43,9 @@ func reopen(ctx context.Context, run *execution.Run, in activities.ReopenInput) 
 	}
 	imp := run.On(rec)
 	switch {
-	case rec.HeldBy(run.Holder):
+	case rec.HeldBy(run.Holder) && !in.AfterReset:
 	case rec.Holder == nil && (!in.Rollback || rec.Outcome == api.PhaseRolledBack):
-	case in.AfterReset:
+	case in.AfterReset && !rec.HeldBy(run.Holder):
 		err = run.RefuseHeld(ctx, rec)
 	default:
 		err = (&takeover{Import: imp, in: in}).run(ctx)

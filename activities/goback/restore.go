@@ -31,9 +31,27 @@ func restoreSource(ctx context.Context, imp *execution.Import, _ activities.Ref)
 	if !guard.IsGone(err) {
 		return result, err
 	}
-	source, err := guard.LookAtSource(ctx, imp)
-	result.Running, result.Unexpected = false, "NOTHING WAS RESTORED, because "+source.Describe()+"."
+	result.Running = false
+	result.Unexpected, err = withoutSource(ctx, imp)
 	return result, err
+}
+
+// withoutSource lets an import end whose source has gone, unless a person can still give it a copy that runs.
+func withoutSource(ctx context.Context, imp *execution.Import) (situation string, err error) {
+	sight, err := guard.Look(ctx, imp)
+	switch source := sight.Source; {
+	case err != nil:
+		return "", err
+	case source.NewID != "" && !source.Live() && imp.Record.WasRunning:
+		return "", api.Errorf(api.CodeRestoreFailed, "vmferry does not follow a VM to a new id. %s Once no target runs, connect the source's adapters and start it yourself.", sight.Describe(imp.Record))
+	case source.NewID == "" && imp.Record.Committed() && sight.Target() != nil:
+		return "", errOnlyTargetLeft(imp, source)
+	}
+	return "NOTHING WAS RESTORED, because " + sight.Source.Describe() + ".", nil
+}
+
+func errOnlyTargetLeft(imp *execution.Import, source guard.Source) error {
+	return api.Errorf(api.CodeSourceGone, "The rollback cannot go on, because %s. Terminate this workflow, and run `vmferry recover %s --keep target`.", source.Describe(), text.Shell(imp.Record.ID))
 }
 
 func errTargetActive(imp *execution.Import) error {
@@ -42,6 +60,7 @@ func errTargetActive(imp *execution.Import) error {
 }
 
 func restore(ctx context.Context, imp *execution.Import) error {
+	reversing := imp.Record.Shutdown.RequestedAt
 	if imp.Record.Shutdown.Pending {
 		if err := settle(ctx, imp); err != nil {
 			return err
@@ -50,10 +69,8 @@ func restore(ctx context.Context, imp *execution.Import) error {
 	if err := fence.Lift(ctx, imp); err != nil {
 		return err
 	}
-	if imp.Record.WasRunning {
-		if err := powerOn(ctx, imp); err != nil {
-			return err
-		}
+	if err := restorePower(ctx, imp, reversing); err != nil {
+		return err
 	}
 	return imp.Update(ctx, func(rec *record.Record) {
 		if rec.Shutdown != nil {
@@ -66,7 +83,8 @@ func restore(ctx context.Context, imp *execution.Import) error {
 // settle outlasts a shutdown request, which cannot be withdrawn. A guest that
 // is on now may still stop, and would then stay off with nobody watching.
 func settle(ctx context.Context, imp *execution.Import) error {
-	until := imp.Record.Shutdown.RequestedAt.Add(imp.ShutdownPatience() + imp.Timing.Settle)
+	requestedAt := imp.Record.Shutdown.RequestedAt
+	until := requestedAt.Add(imp.ShutdownPatience() + imp.Timing.Settle)
 	stopped := false
 	err := imp.Wait(ctx, execution.Deadline{
 		Limit: max(time.Until(until), 0) + imp.Timing.Step, Code: api.CodeRestoreFailed, Advice: "Check the VM in vCenter.", Every: imp.Timing.Retry,
@@ -81,7 +99,7 @@ func settle(ctx context.Context, imp *execution.Import) error {
 		return err
 	}
 	return imp.Update(ctx, func(rec *record.Record) {
-		rec.AssumeShutdown(time.Now()) // the record may have been replaced meanwhile
+		rec.AssumeShutdown(requestedAt) // the record may have been replaced meanwhile
 		if rec.Shutdown.Pending && stopped {
 			rec.Log(record.SourceOff, api.Decision{})
 		}
@@ -89,8 +107,8 @@ func settle(ctx context.Context, imp *execution.Import) error {
 	})
 }
 
-func powerOn(ctx context.Context, imp *execution.Import) error {
-	reversing := imp.Record.Shutdown.RequestedAt
+// restorePower reverses the shutdown that was requested at a time.
+func restorePower(ctx context.Context, imp *execution.Import, reversing time.Time) error {
 	return imp.Wait(ctx, execution.Deadline{
 		Limit: imp.Timing.Step, Code: api.CodeRestoreFailed, Advice: "Check the VM's tasks in vCenter.", Every: 5 * imp.Timing.Retry,
 	}, func() (pending string, err error) {
@@ -108,7 +126,7 @@ func powerOn(ctx context.Context, imp *execution.Import) error {
 	})
 }
 
-// powerOnAlone starts the source once no other copy runs, and says what to wait for. It halts our own target if someone has started that.
+// powerOnAlone starts a source that was running once no other copy runs, and says what to wait for. It halts our own target if someone has started that.
 func powerOnAlone(ctx context.Context, imp *execution.Import, sight guard.Sight) (pending string, err error) {
 	if sight.Source.Gone {
 		return "", api.Errorf(api.CodeVMNotFound, "The source is gone.")
@@ -118,7 +136,7 @@ func powerOnAlone(ctx context.Context, imp *execution.Import, sight guard.Sight)
 			return pending, err
 		}
 	}
-	if sight.Source.Power == machine.PoweredOn {
+	if sight.Source.Power == machine.PoweredOn || !imp.Record.WasRunning {
 		return "", nil
 	}
 	if err := sight.RefuseStranger(imp.Record); err != nil {

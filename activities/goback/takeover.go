@@ -3,7 +3,7 @@ package goback
 import (
 	"cmp"
 	"context"
-	"slices"
+	"reflect"
 	"time"
 
 	"github.com/vmferry/vmferry/activities"
@@ -44,7 +44,7 @@ func (t *takeover) awaitOthers(ctx context.Context) error {
 		return err
 	}
 	abandoned, err := t.Abandoned(ctx, t.Record.Holder)
-	if err == nil && t.Record.Holder != nil && !abandoned {
+	if err == nil && t.Record.Holder != nil && !abandoned && !t.in.AfterReset {
 		return api.Errorf(api.CodeImportInProgress, "Workflow %s is still open, so send it the signal instead: cancel before the commit, or rollback after it.", text.Shell(t.Record.Holder.WorkflowID))
 	}
 	return err
@@ -74,7 +74,7 @@ func (t *takeover) facts() recovery.Facts {
 	rec, sight := t.Record, t.sight
 	f := recovery.Facts{
 		Committed: rec.Committed() || t.app.Committed(), GoingBack: rec.GoingBack, Active: rec.Active, Past: t.past,
-		SourceLive: sight.Source.Live(), SourceGone: sight.Source.Gone, GuestRan: sight.GuestRan() != "", Stranger: sight.Stranger(rec) != nil,
+		SourceLive: sight.Source.Live(), SourceGone: sight.Source.Gone && sight.Source.NewID == "", GuestRan: sight.GuestRan() != "", Stranger: sight.Stranger(rec) != nil,
 	}
 	if target := sight.Target(); target != nil {
 		f.TargetExists, f.TargetRuns, f.StartRequested, f.StartRevoked = true, target.Runs, target.StartRequested, target.StartRevoked
@@ -151,19 +151,11 @@ func (t *takeover) splitsApp() bool {
 	return t.in.Keep == api.SideTarget && t.Record.App != nil && (!t.app.Committed() || t.app.Rollback != nil)
 }
 
-// leaveApp lets the other members go back without this one.
 func (t *takeover) leaveApp(ctx context.Context) error {
 	if !t.splitsApp() {
 		return nil
 	}
-	_, err := t.Records().SwapApp(ctx, t.Record.App.Record, func(app *record.App) error {
-		if app.Abort == nil && !app.Committed() {
-			app.Abort = &record.Abort{VM: t.Record.VM.Name, Code: api.CodeTerminated}
-		}
-		app.Members = slices.DeleteFunc(app.Members, func(m *record.Member) bool { return m.Key == t.Record.Key })
-		return nil
-	})
-	return err
+	return apps.Leave(ctx, t.Import)
 }
 
 // take writes the verdict, unless the record has changed hands since it was judged.
@@ -174,10 +166,10 @@ func (t *takeover) take(ctx context.Context) error {
 	}
 	judged := t.Record
 	next, err := t.Records().Swap(ctx, judged.Name(), func(rec *record.Record) (*record.Record, error) {
-		if rec != nil && rec.HeldBy(t.Holder) {
+		if rec != nil && rec.HeldBy(t.Holder) && !t.in.AfterReset {
 			return rec, nil
 		}
-		if rec == nil || rec.Key != judged.Key || rec.Stage != judged.Stage || rec.Outcome != judged.Outcome || judged.Holder != nil && !rec.HeldBy(*judged.Holder) || judged.Holder == nil && rec.Holder != nil {
+		if rec == nil || rec.Key != judged.Key || rec.Stage != judged.Stage || rec.Outcome != judged.Outcome || !reflect.DeepEqual(rec.Holder, judged.Holder) {
 			return nil, api.Errorf(api.CodeImportInProgress, "The VM's record changed just now. Look at its status, and try again.")
 		}
 		if err := retire.Outrank(ctx, t.Import, rec); err != nil {
@@ -192,13 +184,27 @@ func (t *takeover) take(ctx context.Context) error {
 	return err
 }
 
+// whyKeep adds what the history tells to what the disks themselves do: those of the first release have no mark of their VMInstance.
+func (t *takeover) whyKeep() string {
+	switch {
+	case t.verdict.Outcome != "":
+		return "the workflow had ended without deleting it"
+	case t.sight.Ours() == nil && (t.past.MadeInstance || !t.past.Known):
+		return "its VMInstance is gone, and with it the proof that no guest ran on the copied disks"
+	}
+	return ""
+}
+
 func (t *takeover) update(rec *record.Record, commit func(*record.Record)) {
 	v, missedShutdown := t.verdict, !t.past.ShutdownAt.IsZero() && !rec.CuttingOver() && t.sight.Source.IsOff()
 	if t.past.Closed || missedShutdown || !rec.Committed() && !t.past.CommittedAt.IsZero() {
 		rec.NoteOutdated()
 	}
-	if missedShutdown {
-		rec.AssumeShutdown(t.past.ShutdownAt)
+	if missedShutdown || t.in.Keep == api.SideSource {
+		rec.AssumeShutdown(cmp.Or(t.past.ShutdownAt, time.Now()))
+	}
+	if !v.Committed && t.sight.Disks > 0 {
+		rec.Kept = cmp.Or(rec.Kept, t.whyKeep())
 	}
 	if v.Committed && !rec.Committed() {
 		commit(rec)

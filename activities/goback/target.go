@@ -39,6 +39,9 @@ func deleteTarget(ctx context.Context, imp *execution.Import, _ activities.Ref) 
 
 // deleteUnused returns why it has kept the target, or "" once that is gone.
 func deleteUnused(ctx context.Context, imp *execution.Import, use cozystack.Use) (keep string, err error) {
+	if imp.Record.Kept != "" {
+		return imp.Record.Kept, nil
+	}
 	target := imp.Target()
 	if source, err := guard.LookAtSource(ctx, imp); err != nil {
 		return "", err

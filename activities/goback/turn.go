@@ -13,7 +13,6 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/engine"
 	"github.com/vmferry/vmferry/internal/record"
-	"github.com/vmferry/vmferry/internal/view/text"
 )
 
 type turner struct{ engines engine.Set }
@@ -29,8 +28,10 @@ func (t turner) turnBack(ctx context.Context, run *execution.Run, in activities.
 	if !imp.Record.Committed() && !imp.Record.GoingBack && (in.CuttingOver || imp.Record.CuttingOver()) {
 		source, _ = guard.Glance(ctx, imp) // the restore looks again
 	}
-	if source.Gone && !in.Offered && t.copiedWhole(ctx, imp) {
-		return activities.WentBack{Held: true, SourceGone: source.Describe()}, nil
+	if source.Gone && !in.Offered {
+		if whole, err := cutover.CopiedWhole(ctx, imp, t.engines); whole || err != nil {
+			return activities.WentBack{Held: true, SourceGone: source.Describe()}, err
+		}
 	}
 	app := &record.App{}
 	if imp.Record.App != nil {
@@ -42,7 +43,7 @@ func (t turner) turnBack(ctx context.Context, run *execution.Run, in activities.
 		if app.Committed() {
 			rec.Commit()
 		} else if !rec.Committed() && !rec.GoingBack {
-			if source.IsOff() {
+			if source.IsOff() || source.Gone {
 				rec.AssumeShutdown(time.Now())
 			}
 			rec.GoingBack = true
@@ -53,11 +54,6 @@ func (t turner) turnBack(ctx context.Context, run *execution.Run, in activities.
 		}
 	})
 	return activities.WentBack{Held: true, Committed: imp.Record.Committed(), Abort: app.Abort, Begun: app.Begun}, err
-}
-
-// copiedWhole reports whether every disk has been copied, which the engine may know before the record does.
-func (t turner) copiedWhole(ctx context.Context, imp *execution.Import) bool {
-	return imp.Record.Stage == record.Copied || cutover.NoteCopied(ctx, imp, t.engines) == nil
 }
 
 // beginRollback bars every forward step of a committed import, once it is sure
@@ -89,7 +85,7 @@ func haltTarget(ctx context.Context, imp *execution.Import, _ activities.Ref) er
 	// The rollback began with a look, but a crash can put hours between the two.
 	if err := guard.Act(ctx, imp, func(_ context.Context, sight guard.Sight) error {
 		if sight.Source.Gone && sight.Target() != nil {
-			return api.Errorf(api.CodeSourceGone, "The target is left as it is, because %s. Terminate this workflow, and run `vmferry recover %s --keep target`.", sight.Source.Describe(), text.Shell(imp.Record.ID))
+			return errOnlyTargetLeft(imp, sight.Source)
 		}
 		return sight.RefuseStranger(imp.Record)
 	}); err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/vmferry/vmferry/activities"
+	"github.com/vmferry/vmferry/activities/cutover"
 	"github.com/vmferry/vmferry/activities/execution"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/engine"
@@ -40,6 +41,9 @@ func (t transfer) stop(ctx context.Context, imp *execution.Import, _ activities.
 	if err != nil {
 		return err
 	}
+	if err := cutover.SaveOnlyCopy(ctx, imp, t.engines); err != nil {
+		return err
+	}
 	return e.Stop(ctx, imp)
 }
 
@@ -47,6 +51,9 @@ func (t transfer) stop(ctx context.Context, imp *execution.Import, _ activities.
 func (t transfer) delete(ctx context.Context, imp *execution.Import, _ activities.Ref) error {
 	e, err := t.engines.Of(imp.Record)
 	if err != nil {
+		return err
+	}
+	if err := cutover.SaveOnlyCopy(ctx, imp, t.engines); err != nil {
 		return err
 	}
 	if err := e.Delete(ctx, imp); err != nil {

@@ -53,6 +53,8 @@ func nextCommand(s api.ImportStatus) string {
 		return "vmferry status " + text.Shell(s.Wave)
 	case s.Phase == api.PhaseAwaitingCutover && s.Approval == nil:
 		return "vmferry approve " + id
+	case s.Phase == api.PhaseNeedsAttention && s.Error != nil && s.Error.Code == api.CodeSourceGone:
+		return "" // its message says what fits, which a rollback does not
 	case s.Phase == api.PhaseNeedsAttention && s.Error != nil && s.Error.Code.Acceptable() && s.App != "":
 		return "vmferry rollback " + text.Shell(s.Wave) + " --app " + text.Shell(s.App) + ", or vmferry accept " + id
 	case s.Phase == api.PhaseNeedsAttention && s.Error != nil && s.Error.Code.Acceptable():

@@ -29,13 +29,14 @@ func newMeddledLab(t *testing.T) *saboteur {
 // byHand runs the cases in which someone acts behind vmferry's back.
 func (b *saboteur) byHand(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
-		"a restored record is brought up to date":             b.restoredRecord,
-		"a target that was started by hand keeps its disks":   b.startedByHand,
-		"a rollback is refused beside a renamed target":       b.renamedTarget,
-		"a frozen power-on does nothing when it thaws":        b.frozenPowerOn,
-		"an app goes back if a member's target is deleted":    b.appMemberDeleted,
-		"the only copy is kept when the source is deleted":    b.sourceDeleted,
-		"an import is not a success once that is not so":      b.noLongerImported,
+		"a restored record is brought up to date":            b.restoredRecord,
+		"a target that was started by hand keeps its disks":  b.startedByHand,
+		"a rollback is refused beside a renamed target":      b.renamedTarget,
+		"a frozen power-on does nothing when it thaws":       b.frozenPowerOn,
+		"an app goes back if a member's target is deleted":   b.appMemberDeleted,
+		"the only copy is kept when the source is deleted":   b.sourceDeleted,
+		"the only copy is kept when an undo has begun":       b.sourceDeletedInAnUndo,
+		"an import is not a success once that is not so":     b.noLongerImported,
 		"a reset import goes back and keeps its status true": b.resetInMidCopy,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -173,7 +174,7 @@ func (b *saboteur) sourceDeleted(t *testing.T) {
 		await, release := b.holdAt(s, "HandOffDisks")
 		s.ok(s.direct("--detach")...)
 		await()
-		s.admin(func(ctx context.Context, vm *object.VirtualMachine) (*object.Task, error) { return vm.Destroy(ctx) })
+		s.admin(destroy)
 		release()
 		assert.Equal(t, api.CodeSourceGone, s.await(api.PhaseNeedsAttention).Error.Code)
 		assert.False(t, s.targetRuns())
@@ -182,6 +183,31 @@ func (b *saboteur) sourceDeleted(t *testing.T) {
 		assert.Equal(t, outcome == api.PhaseSucceeded, s.targetRuns())
 		assert.Len(t, must(s.targets())(t), 1)
 		assert.FileExists(t, s.volumeFiles()[0])
+	}
+}
+
+func destroy(ctx context.Context, vm *object.VirtualMachine) (*object.Task, error) {
+	return vm.Destroy(ctx)
+}
+
+// The source goes at the last moment before Forklift's staged volumes would.
+func (b *saboteur) sourceDeletedInAnUndo(t *testing.T) {
+	s := b.subject(t, estate.VM{Disks: twoDisks})
+	await, _ := b.holdAt(s, "HandOffDisks")
+	s.ok(s.auto("--detach")...)
+	await()
+	s.temporalCLI("terminate")
+	await, release := b.holdAt(s, "StopTransfer")
+	s.ok("recover", s.id, "--detach")
+	await()
+	s.admin(destroy)
+	release()
+
+	assert.Contains(t, s.await(api.PhaseFailed).Error.Message, "The copy is kept")
+	b.command(t, "", vmferry, "gc", "--yes")
+	if files := s.volumeFiles(); assert.Len(t, files, len(twoDisks)) {
+		assert.FileExists(t, files[0])
+		assert.FileExists(t, files[1])
 	}
 }
 
@@ -215,8 +241,13 @@ func (b *saboteur) resetInMidCopy(t *testing.T) {
 	s.assertRestored()
 	assert.Equal(t, api.CodeWorkflowReset, s.ok("status", s.id).Error.Code)
 
-	s.ok(s.direct()...)
+	// With a record from a backup as well, the target that runs is still the one that counts.
+	s.start("--engine", api.EngineDirect)
+	backup := s.storedRecord()
+	s.ok("approve", s.id)
+	s.await(api.PhaseSucceeded)
+	require.NoError(t, s.restoreRecord(backup))
 	require.NoError(t, s.reset(s.id, func(tasks int) int { return tasks / 2 }))
-	assert.Contains(t, s.await(api.PhaseSucceeded).Message, "had already ended Succeeded")
+	s.await(api.PhaseSucceeded)
 	s.assertImported()
 }

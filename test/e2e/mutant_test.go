@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -35,7 +36,7 @@ var mutants = []mutant{
 	},
 	{
 		name:  "a restore without the power-on",
-		edits: []edit{{"if imp.Record.WasRunning {", "if false {"}},
+		edits: []edit{{"machine.PoweredOn || !imp.Record.WasRunning {", "machine.PoweredOn || true {"}},
 		run:   "cold/cancel_at_StartCopy", verdict: sourceLeftOff,
 	},
 	{
@@ -48,6 +49,14 @@ var mutants = []mutant{
 		run: "rollback/^$", verdict: bothOn,
 	},
 }
+
+// unguarded has a fault of each kind that the meddler looks for.
+var unguarded = mutant{name: "no guard", edits: []edit{
+	{"case sight.Source.Live():\n\t\t\treturn execution.ErrSourceOn", "case false:"},
+	returnAtOnce("func (t Target) WhyKeep(ctx context.Context, use Use) (string, error) {"),
+	{"if imp.Record.Kept != \"\" {", "if false {"},
+	returnAtOnce("func StillImported(ctx context.Context, imp *execution.Import) (target string, err error) {"),
+}}
 
 // productSource returns the text of the product's Go files, by absolute path.
 func productSource(t *testing.T) map[string]string {
@@ -89,6 +98,22 @@ func (m mutant) overlay(t *testing.T) string {
 func TestTheMutantsFit(t *testing.T) {
 	for _, m := range mutants {
 		m.overlay(t)
+	}
+	unguarded.overlay(t)
+}
+
+// TestTheMeddlerCanFail needs many imports to meet each fault, so it runs only in the long form.
+func TestTheMeddlerCanFail(t *testing.T) {
+	const imports = 100
+	if *meddledImports < imports {
+		t.Skip("it is part of make chaos")
+	}
+	out, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", unguarded.overlay(t), "-vet=off", "-count=1", "-timeout=30m", "-run", "^TestMeddling$/at_random", ".",
+		"-parallel=20", fmt.Sprint("-meddler.imports=", imports)).CombinedOutput()
+	require.Error(t, err, "the meddler passed:\n%s", out)
+	for _, verdict := range []string{secondCopy, usedDiskLost, falseSuccess} {
+		t.Logf("%d times: %s", strings.Count(string(out), verdict), verdict)
+		assert.True(t, strings.Contains(string(out), verdict), "it never said: %s", verdict)
 	}
 }
 

@@ -160,6 +160,11 @@ func (c *Control) suggest(ctx workflow.Context, page *status.Page) {
 	if c.Stage == stage.BeforeCutover && c.Approvals != nil {
 		c.Approvals.Suggest(ctx, page)
 	}
+	if c.Stage == stage.CuttingOver && c.tracker.Error != nil && c.tracker.Error.Code == api.CodeSourceGone {
+		page.Suggest(ctx, "To keep the only copy, and start it", api.SignalAccept)
+		page.Suggest(ctx, "To end the import, and leave that copy halted", api.SignalCancel)
+		return
+	}
 	if c.Stage < stage.Committing {
 		page.Suggest(ctx, "To undo the import", api.SignalCancel)
 	}

@@ -47,7 +47,7 @@ func (b *wayBack) undo(ctx workflow.Context, cause *api.Error) (undone bool) {
 	ref := b.record.Ref
 	found, outcome, cause := b.turnBack(ctx, cause, false)
 	if found.SourceGone != "" {
-		cause = b.offerOnlyCopy(ctx, found.SourceGone, cause)
+		cause = b.offerOnlyCopy(ctx, found.SourceGone)
 		if cause == nil {
 			return false
 		}
@@ -59,7 +59,7 @@ func (b *wayBack) undo(ctx workflow.Context, cause *api.Error) (undone bool) {
 	case !b.record.Held:
 		b.record.Close(ctx, outcome, cause, status.NothingChanged)
 		return true
-	case found.Abort != nil && cause.Code == api.CodeCanceled && b.control.Cancel == nil:
+	case found.Abort != nil && b.app.exists() && cause.Code == api.CodeCanceled && b.control.Cancel == nil:
 		outcome, cause = membership.AbortOutcome(b.app.membership.Name, *found.Abort)
 		b.tracker.Error = cause
 	}

@@ -39,6 +39,8 @@ type Target struct {
 	ImportID string
 	// CopyOf stands for the source VM, and is the same for all of its imports.
 	CopyOf string
+	// EarlierOwners are the keys of the VM's earlier imports that have left disks. Those of the first release lack that label.
+	EarlierOwners []string
 }
 
 func (t Target) meta(name string) metav1.ObjectMeta {

@@ -115,7 +115,13 @@ func (t Target) otherImportsClaims(ctx context.Context) ([]*corev1.PersistentVol
 	if t.CopyOf == "" {
 		return nil, nil
 	}
-	return k8sclient.Claims.In(t.Kube, "").List(ctx, copyOfLabel+"="+t.CopyOf+","+k8sclient.OwnerLabel+"!="+string(t.Owner))
+	claims := k8sclient.Claims.In(t.Kube, "")
+	found, err := claims.List(ctx, copyOfLabel+"="+t.CopyOf+","+k8sclient.OwnerLabel+"!="+string(t.Owner))
+	if err != nil || len(t.EarlierOwners) == 0 {
+		return found, err
+	}
+	older, err := claims.List(ctx, "!"+copyOfLabel+","+k8sclient.OwnerLabel+" in ("+strings.Join(t.EarlierOwners, ",")+")")
+	return append(found, older...), err
 }
 
 // claimOf returns the claim that holds a volume now, which someone may have made by hand. A staged claim is the engine's, and does not count.

@@ -15,6 +15,8 @@ type Past struct {
 	ShutdownAt time.Time
 	// CommittedAt is when it was first seen past its commit.
 	CommittedAt time.Time
+	// MadeInstance is true if it made its VMInstance, and did not begin to delete that.
+	MadeInstance bool
 	// RollingBack is true if it began to halt a committed target.
 	RollingBack bool
 	// Closed is true if it closed its record, and ended by itself. Ended is then Canceled or Failed if Temporal has it so.
