@@ -85,4 +85,3 @@ func TestAnUnknownEngineIsAnError(t *testing.T) {
 		assert.Equal(t, api.CodeInvalidInput, refusal(s, step, s.ref), step.Name)
 	}
 }
-

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"context"
+	"strings"
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/execution"
@@ -15,6 +16,6 @@ func AlreadyImported(ctx context.Context, earlier *execution.Import) (activities
 	if err != nil {
 		return activities.Checked{Status: status}, err
 	}
-	status.AlreadyImported, status.Message = true, "Already imported as "+target+" by "+execution.Describe(earlier.Record)+". Nothing was changed."
+	status.AlreadyImported, status.Message = true, "Already imported as "+strings.TrimPrefix(target, "VMInstance ")+" by "+execution.Describe(earlier.Record)+". Nothing was changed."
 	return activities.Checked{Status: status}, nil
 }

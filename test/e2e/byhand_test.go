@@ -113,7 +113,7 @@ func (b *saboteur) renamedTarget(t *testing.T) {
 
 	assert.Contains(t, s.fails(api.CodeCopyRunning, "rollback", s.id, "--yes").Error.Message, "VMInstance "+s.tenant+"/db-prod")
 	assert.True(t, s.targetRuns() && !s.on())
-	assert.Contains(t, s.ok(s.direct()...).Message, "Already imported as VMInstance "+s.tenant+"/db-prod")
+	assert.Contains(t, s.ok(s.direct()...).Message, "Already imported as "+s.tenant+"/db-prod")
 
 	require.NoError(t, s.setTargets("Halted"))
 	s.awaitGuests(0)
