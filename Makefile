@@ -41,7 +41,8 @@ quick: servers ## the inner loop: format, vet, unit tests and three imports
 test: servers ## what CI runs, after lint
 	$(MAKE) -k -j2 test-e2e test-rest
 
-SWEEP = '^Test(Sweep|TheSweepCanFail)$$'
+# The tests whose worker runs in the test, where its requests can be broken and frozen.
+SWEEP = '^Test(Sweep|TheSweepCanFail|Meddling)$$'
 
 # go test would not tell of a test that skips, so the first two lines do.
 test-e2e: servers
