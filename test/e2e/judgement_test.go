@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -73,10 +74,12 @@ func (m *meddler) atPower(side api.Side) {
 	if side == api.SideSource {
 		return
 	}
-	guests, err := m.guests()
-	assert.NoError(m.t, err)
+	guests, guestsErr := m.guests()
 	vms, err := control.VMs.In(m.kube, m.tenant).List(m.t.Context(), "")
-	assert.NoError(m.t, err)
+	if err = errors.Join(guestsErr, err); err != nil {
+		m.t.Errorf("%s: %v", couldNotLook, err)
+		return
+	}
 	// A start is two writes, and the second starts nothing that is not running by then.
 	started := slices.ContainsFunc(vms, func(vm *control.VM) bool {
 		return vm.Annotations["vmferry.io/start"] == "requested" && vm.Spec.RunStrategy == "Always"

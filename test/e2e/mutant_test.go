@@ -112,8 +112,9 @@ func TestTheMeddlerCanFail(t *testing.T) {
 		"-parallel=20", fmt.Sprint("-meddler.imports=", imports)).CombinedOutput()
 	require.Error(t, err, "the meddler passed:\n%s", out)
 	for _, verdict := range []string{secondCopy, usedDiskLost, falseSuccess} {
-		t.Logf("%d times: %s", strings.Count(string(out), verdict), verdict)
-		assert.True(t, strings.Contains(string(out), verdict), "it never said: %s", verdict)
+		times := strings.Count(string(out), verdict)
+		t.Logf("%d times: %s", times, verdict)
+		assert.Positive(t, times, "it never said: %s", verdict)
 	}
 }
 
