@@ -198,7 +198,7 @@ func (b *saboteur) sourceDeletedInAnUndo(t *testing.T) {
 	await()
 	s.temporalCLI("terminate")
 	await, release := b.holdAt(s, "StopTransfer")
-	s.ok("recover", s.id, "--detach")
+	must(s.starter.Recover(t.Context(), api.ImportRef{ID: s.id}))(t)
 	await()
 	s.admin(destroy)
 	release()
