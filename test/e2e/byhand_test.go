@@ -32,7 +32,8 @@ func (b *saboteur) byHand(t *testing.T) {
 		"a restored record is brought up to date":            b.restoredRecord,
 		"a target that was started by hand keeps its disks":  b.startedByHand,
 		"a rollback is refused beside a renamed target":      b.renamedTarget,
-		"a frozen power-on does nothing when it thaws":       b.frozenPowerOn,
+		"a power-on that froze at the target does nothing":   b.frozenPowerOn("/helmreleases/vm-instance-"),
+		"a power-on that froze at the record does nothing":   b.frozenPowerOn("/configmaps/record-"),
 		"an app goes back if a member's target is deleted":   b.appMemberDeleted,
 		"the only copy is kept when the source is deleted":   b.sourceDeleted,
 		"the only copy is kept when an undo has begun":       b.sourceDeletedInAnUndo,
@@ -121,20 +122,24 @@ func (b *saboteur) renamedTarget(t *testing.T) {
 	assert.True(t, s.on())
 }
 
-func (b *saboteur) frozenPowerOn(t *testing.T) {
+// frozenPowerOn freezes a restore that has seen the source off and no target, with its last look at an object in hand.
+func (b *saboteur) frozenPowerOn(object string) func(*testing.T) {
+	return func(t *testing.T) { b.thawAfterAnotherImport(t, object) }
+}
+
+func (b *saboteur) thawAfterAnotherImport(t *testing.T, object string) {
 	s := b.subject(t, estate.VM{Disks: bigDisk, CopyTime: slowCopy})
 	thaw, ended, first := make(chan struct{}), make(chan struct{}), atomic.Bool{}
 	b.scripts.Store(s.vm.ID, &script{subject: s, atTry: func(name string, current *try) func() {
 		if name != "RestoreSource" || first.Swap(true) {
 			return func() {}
 		}
-		// It freezes with the last thing that it reads before the power-on in hand: the record, after the target.
 		lookedAtTarget := atomic.Bool{}
 		current.freezeAt = func(r *http.Request) bool {
 			if strings.Contains(r.URL.Path, "/"+s.tenant+"/") {
 				lookedAtTarget.Store(true)
 			}
-			return lookedAtTarget.Load() && strings.Contains(r.URL.Path, "/record-")
+			return lookedAtTarget.Load() && strings.Contains(r.URL.Path, object)
 		}
 		current.freeze = func() { <-thaw }
 		return func() { close(ended) }
