@@ -42,6 +42,17 @@ func TestMeddling(t *testing.T) {
 func (b *saboteur) meddle(t *testing.T) {
 	used, counts := watchGuests(b.world), &tally{counts: map[string]int{}}
 	t.Run("import", func(t *testing.T) {
+		// Chance seldom finds the one moment between the commit and the start.
+		t.Run("source started after the commit", func(t *testing.T) {
+			t.Parallel()
+			m := b.newMeddler(t, rand.New(rand.NewPCG(*chaosSeed, 0)), &tally{counts: map[string]int{}})
+			if !m.on() {
+				m.admin(powerOn)
+			}
+			m.locked(func() { m.left, m.beforeStart = 0, sync.OnceFunc(m.startSource) })
+			m.followAdvice(m.auto(m.flags...))
+			m.judge()
+		})
 		for n := range *meddledImports {
 			t.Run(fmt.Sprint(n), func(t *testing.T) {
 				t.Parallel()
@@ -86,6 +97,8 @@ type meddler struct {
 	mu     sync.Mutex
 	random *rand.Rand
 	left   int
+	// beforeStart, if set, is done as the target is about to be started, whatever chance says.
+	beforeStart func()
 	// backups holds the record as it was before each step.
 	backups []*corev1.ConfigMap
 	// powering counts the tries that may start a copy at any instant. Nobody can make it safe to start the other just then.
@@ -139,6 +152,9 @@ func (m *meddler) atTry(step string, current *try) (done func()) {
 		} else {
 			m.interfere()
 		}
+	}
+	if step == "StartTarget" && m.beforeStart != nil {
+		m.beforeStart()
 	}
 	m.beginStep(step)
 	if powers {
