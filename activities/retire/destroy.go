@@ -2,13 +2,13 @@ package retire
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/cutover"
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/guard"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/adapter/vsphere"
 	"github.com/vmferry/vmferry/internal/record"
@@ -73,7 +73,7 @@ func settleDestroy(ctx context.Context, imp *execution.Import, in activities.Ret
 			return "", err
 		}
 		busy, err := vcenter.Destroying(ctx, imp.Record.VM.ID)
-		if failure, ok := errors.AsType[*api.Error](err); ok && failure.Code == api.CodeVMNotFound {
+		if guard.IsGone(err) {
 			gone = true
 			return "", nil
 		}

@@ -3,9 +3,9 @@
 package reset
 
 import (
-	"fmt"
-
 	"go.temporal.io/sdk/workflow"
+
+	"github.com/vmferry/vmferry/workflows/version"
 )
 
 // Guard runs a workflow. In a run that a reset has made, it returns the error of instead at the first moment after the reset.
@@ -22,10 +22,10 @@ func Guard[Out any](ctx workflow.Context, run func(workflow.Context) (Out, error
 		ended = true
 	})
 	uncancelable, _ := workflow.NewDisconnectedContext(ctx)
+	afterReset := version.Change{ID: "reset"}
 	for !ended {
-		// Each workflow task asks by another name. Those from before the reset have no marker, and so get the default.
 		task := info.GetCurrentHistoryLength()
-		if workflow.GetVersion(ctx, fmt.Sprint("reset-at-", task), workflow.DefaultVersion, 1) == 1 {
+		if afterReset.Applies(ctx) {
 			return instead(ctx)
 		}
 		_ = workflow.Await(uncancelable, func() bool { return ended || info.GetCurrentHistoryLength() != task }) // nothing cancels it

@@ -2,9 +2,9 @@ package direct
 
 import (
 	"context"
-	"errors"
 
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/guard"
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/adapter/vsphere"
 	"github.com/vmferry/vmferry/internal/rules/naming"
@@ -54,7 +54,7 @@ func endExports(ctx context.Context, imp *execution.Import) (pending string, err
 		return "", err
 	}
 	gone, err := vcenter.CancelExports(ctx, imp.Record.VM.ID)
-	if coded, ok := errors.AsType[*api.Error](err); gone || ok && coded.Code == api.CodeVMNotFound {
+	if gone || guard.IsGone(err) {
 		return "", nil
 	}
 	return exportPending, err

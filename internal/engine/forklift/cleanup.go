@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/activity"
 
 	"github.com/vmferry/vmferry/activities/execution"
+	"github.com/vmferry/vmferry/activities/guard"
 	"github.com/vmferry/vmferry/api"
 )
 
@@ -53,7 +54,7 @@ func deleteSnapshots(ctx context.Context, imp *execution.Import) error {
 		}
 		return "", nil
 	})
-	if coded, ok := errors.AsType[*api.Error](err); ok && coded.Code == api.CodeVMNotFound {
+	if guard.IsGone(err) {
 		return nil
 	}
 	return err
