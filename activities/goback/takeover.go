@@ -120,7 +120,7 @@ func (t *takeover) mayRollBack(ctx context.Context) error {
 
 func (t *takeover) explain(obstacle recovery.Obstacle) error {
 	command := "`vmferry recover " + text.Shell(t.Record.ID) + " --keep "
-	keepTarget, keepSource := "keep the target with "+command+"target`", "go back to the source with "+command+"source`, which halts the target and keeps its disks"
+	keepTarget, keepSource := "keep the target with "+command+"target`", "go back to the source with "+command+"source`, which halts the target and keeps any disk on which a guest has run"
 	code, advice := api.CodeRefused, ""
 	switch {
 	case obstacle == "":

@@ -22,7 +22,7 @@ type Sight struct {
 	cozystack.Use
 }
 
-// Look reads both sides, and changes neither.
+// Look reads both sides. Its only write is that of LookAtTarget.
 func Look(ctx context.Context, imp *execution.Import) (sight Sight, err error) {
 	var group errgroup.Group
 	group.Go(func() (err error) {

@@ -39,7 +39,7 @@ type Target struct {
 	ImportID string
 	// CopyOf stands for the source VM, and is the same for all of its imports.
 	CopyOf string
-	// EarlierOwners are the keys of the VM's earlier imports that have left disks. Those of the first release lack that label.
+	// EarlierOwners are the keys of the VM's earlier imports that have left disks. The first release's claims lack copyOfLabel, and are found by these.
 	EarlierOwners []string
 }
 
