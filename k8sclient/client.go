@@ -25,6 +25,8 @@ type Client struct {
 	stopWatching context.CancelFunc
 	mu           sync.Mutex
 	feeds        map[feedKey]*feed
+	// mirrors has a *Mirror of some type for each key.
+	mirrors map[feedKey]any
 }
 
 // New returns a client. Close it to stop its watches.
@@ -41,7 +43,7 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("configure the Kubernetes client: %w", err)
 	}
-	c := &Client{api: api, streams: streams, feeds: map[feedKey]*feed{}}
+	c := &Client{api: api, streams: streams, feeds: map[feedKey]*feed{}, mirrors: map[feedKey]any{}}
 	c.watching, c.stopWatching = context.WithCancel(context.Background())
 	return c, nil
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // Mirror is a summary of each object of a set, kept up to date by a watch.
-// It can lag, so it is for showing and never for deciding.
+// It can lag, so nothing is started, stopped or deleted on its word alone.
 type Mirror[S any] struct {
 	store    cache.Store
 	informer cache.Controller
@@ -40,6 +40,19 @@ func NewMirror[T, S any](ctx context.Context, o Objects[T], selector string, sum
 		},
 	})
 	go m.informer.RunWithContext(ctx)
+	return m
+}
+
+// SharedMirror is the client's one mirror of a set. The first call starts it, and all must summarize alike.
+func SharedMirror[T, S any](o Objects[T], selector string, summarize func(*T) S) *Mirror[S] {
+	c, key := o.client, feedKey{o.kind.resource(), o.namespace, selector}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	m, started := c.mirrors[key].(*Mirror[S])
+	if !started {
+		m = NewMirror(c.watching, o, selector, summarize)
+		c.mirrors[key] = m
+	}
 	return m
 }
 

@@ -31,6 +31,10 @@ func ReadEstate(ctx context.Context, run *execution.Run, vcenter *vsphere.VCente
 	if err != nil {
 		return Estate{}, err
 	}
+	return estateOf(ctx, run, uuid, current)
+}
+
+func estateOf(ctx context.Context, run *execution.Run, uuid string, current []machine.Entry) (Estate, error) {
 	retired, err := run.Records().Retired(ctx, uuid)
 	e, replaced := Estate{source: run.Source.Name, uuid: uuid, current: current}, map[string]bool{}
 	for _, rec := range retired {
@@ -68,9 +72,30 @@ func FindVM(ctx context.Context, run *execution.Run, in api.VMRef) (activities.R
 	if err != nil {
 		return activities.Resolved{}, err
 	}
+	if vm, found := findByChanges(ctx, run, vcenter, uuid, in.VM); found {
+		return vm, nil
+	}
 	estate, err := ReadEstate(ctx, run, vcenter, uuid)
 	if err != nil {
 		return activities.Resolved{}, err
 	}
 	return estate.Resolve(in.VM)
+}
+
+// findByChanges spares each import a listing of the whole vCenter. Only a VM that vCenter confirms counts as found:
+// every refusal, and every fault, is left to a whole listing.
+func findByChanges(ctx context.Context, run *execution.Run, vcenter *vsphere.VCenter, uuid, query string) (vm activities.Resolved, found bool) {
+	current, err := vcenter.ListByChanges(ctx)
+	if err != nil {
+		return vm, false
+	}
+	estate, err := estateOf(ctx, run, uuid, current)
+	if err != nil {
+		return vm, false
+	}
+	if vm, err = estate.Resolve(query); err != nil {
+		return vm, false
+	}
+	name, err := vcenter.Name(ctx, vm.Source.ID)
+	return vm, err == nil && name == vm.Source.Name
 }

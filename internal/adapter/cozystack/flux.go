@@ -48,7 +48,8 @@ func (c Cluster) CheckReleaseRights(ctx context.Context, namespace string) error
 		"Install or upgrade vmferry's chart, which grants that right and confines it.", namespace)
 }
 
-// ShardOf reads the helm-controller that a tenant's releases go to.
+// ShardOf reads the helm-controller that a tenant's releases go to. Each import adds to those, so they come from a watch,
+// and are listed only if that shows no free worker.
 func (c Cluster) ShardOf(ctx context.Context, namespace string) (readiness.Shard, error) {
 	tenant, err := k8sclient.Namespaces.In(c.Kube, "").Get(ctx, namespace)
 	if err != nil {
@@ -58,11 +59,23 @@ func (c Cluster) ShardOf(ctx context.Context, namespace string) (readiness.Shard
 	if tenant != nil {
 		name = cmp.Or(tenant.Labels[tenantShardLabel], firstShard)
 	}
-	found, err := anyReleases.In(c.Kube, "").List(ctx, shardLabel+"="+name)
+	all, selector := anyReleases.In(c.Kube, ""), shardLabel+"="+name
+	shard, err := c.shard(ctx, name)
 	if err != nil {
-		return readiness.Shard{}, err
+		return shard, err
 	}
-	return c.shard(ctx, name, found)
+	if watched := k8sclient.SharedMirror(all, selector, standingOf); watched.Loaded() {
+		if shard.Releases = releasesNow(watched.List()); shard.Check() == nil {
+			return shard, nil
+		}
+	}
+	found, err := all.List(ctx, selector)
+	var standings []standing
+	for _, r := range found {
+		standings = append(standings, standingOf(r))
+	}
+	shard.Releases = releasesNow(standings)
+	return shard, err
 }
 
 // Shards reads each helm-controller that has releases of tenants.
@@ -71,40 +84,61 @@ func (c Cluster) Shards(ctx context.Context) (all []readiness.Shard, err error) 
 	if err != nil {
 		return nil, err
 	}
-	byShard := map[string][]*release[struct{}]{}
+	byShard := map[string][]standing{}
 	for _, r := range found {
-		byShard[r.Labels[shardLabel]] = append(byShard[r.Labels[shardLabel]], r)
+		byShard[r.Labels[shardLabel]] = append(byShard[r.Labels[shardLabel]], standingOf(r))
 	}
 	for _, name := range slices.Sorted(maps.Keys(byShard)) {
-		shard, err := c.shard(ctx, name, byShard[name])
+		shard, err := c.shard(ctx, name)
 		if err != nil {
 			return nil, err
 		}
+		shard.Releases = releasesNow(byShard[name])
 		all = append(all, shard)
 	}
 	return all, nil
 }
 
-func (c Cluster) shard(ctx context.Context, name string, releases []*release[struct{}]) (readiness.Shard, error) {
+// shard has no releases yet.
+func (c Cluster) shard(ctx context.Context, name string) (readiness.Shard, error) {
 	controllers, err := pods.In(c.Kube, fluxNamespace).List(ctx, fmt.Sprintf("app.kubernetes.io/name in (helm-controller-%s,flux-%[1]s)", name))
-	shard := readiness.Shard{Name: name, Workers: workersOf(controllers)}
-	for _, r := range releases {
-		if r.Spec.Suspend {
-			continue
-		}
-		_, ours := r.Labels[appKeyPrefix+k8sclient.OwnerLabel]
-		state := readiness.Release{Namespace: r.Namespace, Name: r.Name, Ours: ours, Waits: r.waits(), Changed: r.Status.LastAttemptedGeneration < r.Generation}
-		// Flux also says Progressing while a release waits for its chart or for another release, which takes no worker.
-		switch ready := meta.FindStatusCondition(r.Status.Conditions, "Ready"); {
-		case ready == nil:
-		case ready.Status == metav1.ConditionFalse:
-			state.Failure = ready.Message
-		case ready.Reason == "Progressing" && strings.HasPrefix(ready.Message, "Running '"):
-			state.Running, state.RunningFor = true, time.Since(ready.LastTransitionTime.Time)
-		}
-		shard.Releases = append(shard.Releases, state)
+	return readiness.Shard{Name: name, Workers: workersOf(controllers)}, err
+}
+
+// standing is what is kept of a release. RunningFor is left to releasesNow, since it grows with no change of the release.
+type standing struct {
+	readiness.Release
+	suspended    bool
+	runningSince time.Time
+}
+
+func standingOf(r *release[struct{}]) standing {
+	_, ours := r.Labels[appKeyPrefix+k8sclient.OwnerLabel]
+	s := standing{suspended: r.Spec.Suspend, Release: readiness.Release{
+		Namespace: r.Namespace, Name: r.Name, Ours: ours, Waits: r.waits(), Changed: r.Status.LastAttemptedGeneration < r.Generation,
+	}}
+	// Flux also says Progressing while a release waits for its chart or for another release, which takes no worker.
+	switch ready := meta.FindStatusCondition(r.Status.Conditions, "Ready"); {
+	case ready == nil:
+	case ready.Status == metav1.ConditionFalse:
+		s.Failure = ready.Message
+	case ready.Reason == "Progressing" && strings.HasPrefix(ready.Message, "Running '"):
+		s.Running, s.runningSince = true, ready.LastTransitionTime.Time
 	}
-	return shard, err
+	return s
+}
+
+func releasesNow(standings []standing) []readiness.Release {
+	releases := make([]readiness.Release, 0, len(standings))
+	for _, s := range standings {
+		if s.Running {
+			s.RunningFor = time.Since(s.runningSince)
+		}
+		if !s.suspended {
+			releases = append(releases, s.Release)
+		}
+	}
+	return releases
 }
 
 // workersOf reads the controller's flag. With no Pod by the names that Cozystack has used so far, it assumes the default.

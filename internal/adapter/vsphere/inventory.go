@@ -16,20 +16,29 @@ import (
 	"github.com/vmferry/vmferry/internal/rules/machine"
 )
 
+// The properties from which a VM's path is made.
+var (
+	nameAndParent  = []string{"name", "parent"}
+	parentsInVApps = []types.PropertySpec{{Type: "VirtualMachine", PathSet: []string{"parentVApp"}}, {Type: "VirtualApp", PathSet: []string{"parentFolder"}}}
+)
+
+// viewOfNames holds the VMs, and all that can be part of their paths.
+func viewOfNames(ctx context.Context, client *vim25.Client) (*view.ContainerView, error) {
+	kinds := []string{"VirtualMachine", "Folder", "Datacenter", "VirtualApp"}
+	return view.NewManager(client).CreateContainerView(ctx, client.ServiceContent.RootFolder, kinds, true)
+}
+
 // List returns every VM's id, name and path, in one query.
 func (v *VCenter) List(ctx context.Context) ([]machine.Entry, error) {
 	var contents []types.ObjectContent
 	err := v.call(ctx, func(client *vim25.Client) error {
-		kinds := []string{"VirtualMachine", "Folder", "Datacenter", "VirtualApp"}
-		container, err := view.NewManager(client).CreateContainerView(ctx, client.ServiceContent.RootFolder, kinds, true)
+		container, err := viewOfNames(ctx, client)
 		if err != nil {
 			return err
 		}
 		// A view that is not destroyed goes with its session.
 		defer func() { _ = container.Destroy(ctx) }()
-		return container.Retrieve(ctx, []string{"ManagedEntity"}, []string{"name", "parent"}, &contents,
-			types.PropertySpec{Type: "VirtualMachine", PathSet: []string{"parentVApp"}},
-			types.PropertySpec{Type: "VirtualApp", PathSet: []string{"parentFolder"}})
+		return container.Retrieve(ctx, []string{"ManagedEntity"}, nameAndParent, &contents, parentsInVApps...)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list VMs: %w", err)
@@ -64,6 +73,12 @@ func entries(contents []types.ObjectContent) []machine.Entry {
 		}
 	}
 	return list
+}
+
+// Name reads a VM's name as it is now.
+func (v *VCenter) Name(ctx context.Context, id string) (string, error) {
+	raw, err := v.read(ctx, id, "name")
+	return machine.Unescape(raw.Name), err
 }
 
 // Describe reads a VM as it is now. Its Path is left empty.

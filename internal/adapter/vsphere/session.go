@@ -59,7 +59,8 @@ func (p *Pool) VCenter(ctx context.Context, source string, login Login) *VCenter
 	if p.vcenters == nil {
 		p.vcenters = map[string]*VCenter{}
 	}
-	fresh := &VCenter{login: login, account: p.refusals.of(login)}
+	fresh := &VCenter{login: login, account: p.refusals.of(login), follower: make(chan *follower, 1)}
+	fresh.follower <- &follower{}
 	p.vcenters[source] = fresh
 	p.mu.Unlock()
 	if old != nil {
@@ -81,6 +82,8 @@ func (p *Pool) Close(ctx context.Context) {
 type VCenter struct {
 	login   Login
 	account *account
+	// follower holds the one follower while no listing uses it.
+	follower chan *follower
 
 	mu     sync.Mutex
 	client *vim25.Client

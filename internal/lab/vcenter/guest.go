@@ -32,6 +32,8 @@ func (v *VCenter) intercept(ctx *simulator.Context, method *simulator.Method) (m
 	switch vm := v.VM(method.This.Value); {
 	case method.Name == "HasPrivilegeOnEntity":
 		return v.authorize(method), nil
+	case method.Name == "WaitForUpdatesEx":
+		return v.changes(ctx, method), nil
 	case method.Name == "CancelTask":
 		return nil, v.cancelTask(ctx, method.This)
 	case method.Name == "Logout":

@@ -57,6 +57,8 @@ type VCenter struct {
 
 	meter
 	denials
+	// changeLogs has a *changeLog for each collector that needs one.
+	changeLogs      sync.Map
 	options         Options
 	model           *simulator.Model
 	server          *simulator.Server
