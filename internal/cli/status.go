@@ -56,6 +56,7 @@ func (a *app) statusCommand() *cobra.Command {
 				}
 				if run.Wave {
 					defer a.warnOfSchedule(ctx, c, args[0])
+					defer a.tellOfRetries(ctx, c, args[0], run)
 					return a.showWave(ctx, c, run, watch, &filter)
 				}
 				if watch {

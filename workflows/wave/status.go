@@ -166,6 +166,9 @@ func (v *wave) outcome(failure *api.Error) api.Phase {
 		return api.PhaseCanceled
 	case s.Totals.Failed > 0 || slices.ContainsFunc(v.imports, (*waveImport).troubled):
 		s.Error = api.Errorf(api.CodeImportsFailed, "%s Fix the causes and start the wave again: it takes only what is not yet imported.", counts)
+		if s.Totals.RolledBack > 0 {
+			s.Error.Message += " What was rolled back needs `vmferry retry` instead."
+		}
 		return api.PhaseFailed
 	case s.Totals.Held > 0 && (v.doc.Batch == 0 || s.Totals.Succeeded == 0):
 		// A batch that has moved others in their place has done what it was asked to.
