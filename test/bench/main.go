@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -33,15 +34,16 @@ type suite struct {
 }
 
 var suites = []suite{
-	{"./test/bench", "Downtime", []row{{Name: "downtime", Target: 1.03, beside: []string{"down-s", "ours-s", "polled", "polled-down-s"}}}},
-	{"./test/bench", "Rebinding", []row{{Name: "rebinding", Target: 1, beside: []string{"longest-s"}}}},
+	// Those that count come first, and then those that measure time and need an idle machine.
 	{"./test/bench", "OneImport", []row{
 		{Name: "history-events", Target: 150, beside: []string{"auto-events"}},
 		{Name: "idle-requests", Target: 0, beside: []string{"baseline-requests/min"}},
 	}},
 	{"./test/bench", "IdleActions", []row{{Name: "idle-actions", Target: 3000, beside: []string{"alone", "watched", "in-app", "for-slots", "wave", "cancel-s"}}}},
-	{"./test/bench", "FiftyAtOnce", []row{{Name: "downtime-50", Target: 1.20, beside: []string{"down-s", "ours-s", "mover", "mover-down-s"}}}},
 	{"./internal/wave/schedule", "Makespan", []row{{Name: "makespan", Target: 1.10, beside: []string{"makespan-file-order", "makespan-median", "makespan-capped"}}}},
+	{"./test/bench", "Downtime", []row{{Name: "downtime", Target: 1.03, beside: []string{"down-s", "ours-s", "polled", "polled-down-s"}}}},
+	{"./test/bench", "Rebinding", []row{{Name: "rebinding", Target: 1, beside: []string{"longest-s"}}}},
+	{"./test/bench", "FiftyAtOnce", []row{{Name: "downtime-50", Target: 1.20, beside: []string{"down-s", "ours-s", "mover", "mover-down-s"}}}},
 	{"./internal/disk/pump", "AgainstDownloadConvertUpload", []row{{Name: "direct", Target: 0.80, beside: []string{"direct-s", "staged-s", "peak-MiB"}}}},
 	{"./test/bench", "MoverDowntime", []row{{Name: "mover-downtime", Target: 0.30, beside: []string{"down-s", "ours-s", "forklift-down-s"}}}},
 	{"./test/bench", "MoverDelta", []row{{Name: "mover-delta", Target: 1.10, beside: []string{"read-mib"}}}},
@@ -55,7 +57,7 @@ var suites = []suite{
 		{Name: "adapt-worst", Target: 0.50, beside: []string{"worst-s", "worst-v2v-s", "worst-cpu-s"}},
 	}},
 	{"./test/bench", "Scale", []row{
-		{Name: "scale-cpu", Target: 1.20, beside: []string{"small-cpu-ms/VM", "large-cpu-ms/VM"}},
+		{Name: "scale-cpu", Target: 1.10, beside: []string{"small-cpu-ms/VM", "large-cpu-ms/VM"}},
 		{Name: "scale-requests", Target: 1.20, beside: []string{"small-requests/VM", "large-requests/VM"}},
 		{Name: "worker-mib", Target: 300, beside: []string{"small-mib"}},
 	}},
@@ -80,10 +82,13 @@ func run(only []string, out string) error {
 	var table bytes.Buffer
 	lines := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(lines, "\nNAME\tVALUE\tTARGET\t\tIN THE SAME RUN")
+	var failed error
 	for _, s := range chosen {
 		units, err := s.measure()
 		if err != nil {
-			return err
+			// The others' rows have taken too long to be thrown away.
+			failed = errors.Join(failed, err)
+			continue
 		}
 		for _, r := range s.rows {
 			line, err := r.fill(units)
@@ -103,7 +108,7 @@ func run(only []string, out string) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(out, append(encoded, '\n'), 0o644)
+	return errors.Join(failed, os.WriteFile(out, append(encoded, '\n'), 0o644))
 }
 
 // choose returns the suites that have the named rows.

@@ -29,6 +29,9 @@ func makespan(t require.TestingT, simulate simulator, groups []schedule.Group) t
 	return lengthOf(t, simulate, groups, schedule.Limits{})
 }
 
+// untunedSeeds is the first of the benchmark's. The scheduler was tuned on those of the tests. Never tune it on these.
+const untunedSeeds = 1_000_000
+
 // BenchmarkMakespan reports a wave's length over that of its busiest host, datastore or chain, with maxConcurrent
 // out of the way. makespan-capped has the default maxConcurrent, both in the wave and in its bound.
 func BenchmarkMakespan(b *testing.B) {
@@ -36,7 +39,7 @@ func BenchmarkMakespan(b *testing.B) {
 	uncapped := schedule.Limits{Concurrent: api.MaxWaveVMs}
 	for b.Loop() {
 		for seed := range estates {
-			groups := estate(seed)
+			groups := estate(untunedSeeds + seed)
 			bound := lowerBounds(groups)
 			capped[seed] = makespan(b, schedule.Simulate, groups).Seconds() / bound.longest().Seconds()
 			delete(bound, schedule.Concurrency)
