@@ -37,6 +37,7 @@ const (
 	CodeToolsUnusable         Code = "ToolsImageUnusable"
 	CodeInstanceTypeNotFound  Code = "InstanceTypeNotFound"
 	CodeProfileUnusable       Code = "ProfileUnusable"
+	CodeDiskNotFound          Code = "DiskNotFound"
 	CodeFirmwareUnsupported   Code = "FirmwareUnsupported"
 	CodeHostUnreachable       Code = "HostUnreachable"
 	CodeUploadProxyUnusable   Code = "UploadProxyUnusable"

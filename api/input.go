@@ -53,6 +53,9 @@ type ImportInput struct {
 	Name string `json:"name,omitempty"`
 	// DiskTag goes into the names of the VMDisks, as in NAME-TAG-disk-0, so that those of an earlier import can stay.
 	DiskTag string `json:"diskTag,omitempty"`
+	// LeaveOutDisks names disks that are not to be copied, each by its label (Hard disk 2), slot (scsi0:1) or file.
+	// vmferry never destroys the source of such an import.
+	LeaveOutDisks []string `json:"leaveOutDisks,omitempty"`
 	// StorageClass is for the disks that Storage does not cover. Without it the source's map decides, and then the cluster's default.
 	StorageClass string `json:"storageClass,omitempty"`
 	// Warm copies the disks while the source runs.
@@ -126,7 +129,7 @@ func (in ImportInput) problems() []error {
 		in.RequireRehearsal.validate("requireRehearsal"),
 		cutoverProblem(in.Cutover),
 	)
-	problems = append(problems, in.mapProblems()...)
+	problems = slices.Concat(problems, in.mapProblems(), in.leaveOutProblems())
 	problems = slices.Concat(problems, checkProblems(in.Checks), names("hooks", in.Hooks.All()), names("notify", in.Notify))
 	if in.Warm && in.Engine == EngineDirect {
 		problems = append(problems, faultIn("engine", "engine direct copies only a stopped VM: turn warm off, or use engine mover or forklift"))
@@ -136,6 +139,20 @@ func (in ImportInput) problems() []error {
 	}
 	if in.NoStart && len(in.NamedChecks()) > 0 {
 		problems = append(problems, faultIn("checks", "checks need a started target: remove them, or noStart"))
+	}
+	return problems
+}
+
+func (in ImportInput) leaveOutProblems() (problems []error) {
+	const field = "leaveOutDisks"
+	if len(in.LeaveOutDisks) > maxListLength {
+		return []error{faultIn(field, "an import leaves out at most %d disks", maxListLength)}
+	}
+	for _, disk := range in.LeaveOutDisks {
+		problems = append(problems, required(field, disk), bounded(field, disk))
+	}
+	if len(in.LeaveOutDisks) > 0 && in.Engine == EngineForklift {
+		problems = append(problems, faultIn(field, "engine forklift copies every disk: use engine mover or direct to leave one out"))
 	}
 	return problems
 }

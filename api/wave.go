@@ -132,6 +132,8 @@ type WaveOptions struct {
 	DiskBus         string            `json:"diskBus,omitempty"`
 	Networks        map[string]string `json:"networks,omitempty"`
 	Storage         map[string]string `json:"storage,omitempty"`
+	// LeaveOutDisks take the place of those of the level above, as Checks do.
+	LeaveOutDisks []string `json:"leaveOutDisks,omitzero"`
 	// Checks that are empty and not nil take back those of the level above.
 	Checks          []Check `json:"checks,omitzero"`
 	OnVerifyFailure string  `json:"onVerifyFailure,omitempty"`

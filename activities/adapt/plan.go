@@ -10,6 +10,7 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/adapter/tooljob"
 	"github.com/vmferry/vmferry/internal/guest"
+	"github.com/vmferry/vmferry/internal/rules/machine"
 )
 
 // planOf tells the Job what the guest had on the source, and what it will have on the target.
@@ -24,15 +25,18 @@ func planOf(imp *execution.Import, claims []*corev1.PersistentVolumeClaim) guest
 		plan.VirtioWin = tooljob.VirtioWinPath
 	}
 	for i, claim := range claims {
-		disk := rec.VM.Disks[i]
-		plan.Disks = append(plan.Disks, guest.Disk{
-			Path: tooljob.DiskPath(i, claim), Bus: disk.Bus, Controller: disk.Controller, Unit: disk.Unit,
-			PCISlot: disk.ControllerSlot, Model: disk.ControllerModel, UUID: disk.UUID,
-		})
+		plan.Disks = append(plan.Disks, guestDisk(rec.VM.Disks[i], tooljob.DiskPath(i, claim)))
+	}
+	for _, disk := range rec.VM.LeftOut {
+		plan.LeftOut = append(plan.LeftOut, guestDisk(disk, ""))
 	}
 	for i, adapter := range hardware.Adapters {
 		nic, place := rec.VM.NICs[i], hardware.Place(adapter)
 		plan.Adapters = append(plan.Adapters, guest.Adapter{MAC: nic.MAC, PCISlot: nic.PCISlot, Addresses: nic.Addresses, Place: place})
 	}
 	return plan
+}
+
+func guestDisk(disk machine.Disk, path string) guest.Disk {
+	return guest.Disk{Path: path, Bus: disk.Bus, Controller: disk.Controller, Unit: disk.Unit, PCISlot: disk.ControllerSlot, Model: disk.ControllerModel, UUID: disk.UUID}
 }

@@ -29,6 +29,7 @@ func (i *Import) VCenter(ctx context.Context) (*vsphere.VCenter, error) {
 }
 
 // LiveVM reads the source VM as it is now, with the addresses that the record knows if the guest reports none.
+// Its Disks are only those that the import copies.
 func (i *Import) LiveVM(ctx context.Context) (machine.VM, error) {
 	vcenter, err := i.VCenter(ctx)
 	if err != nil {
@@ -36,7 +37,12 @@ func (i *Import) LiveVM(ctx context.Context) (machine.VM, error) {
 	}
 	vm, err := vcenter.Describe(ctx, i.Record.VM.ID)
 	vm.Path = i.Record.VM.Path
-	return vm.Remembering(i.Record.VM), err
+	vm = vm.Remembering(i.Record.VM)
+	// The operator's names for disks are read only until a record has the disks themselves.
+	if err == nil && len(i.Record.VM.Disks) == 0 {
+		return vm.LeavingOut(i.Record.Input.LeaveOutDisks)
+	}
+	return vm.StillLeavingOut(i.Record.VM.LeftOut), err
 }
 
 // Power reads the source's power. An upload has no source, and counts as off.

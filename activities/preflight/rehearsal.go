@@ -92,6 +92,9 @@ func checkRehearsedVM(vm machine.VM) (warnings []string, err error) {
 	if at := slices.IndexFunc(vm.Disks, func(disk machine.Disk) bool { return disk.Independent }); at >= 0 {
 		return nil, api.Errorf(api.CodeDiskUnsupported, "Disk %q is independent, so a snapshot leaves it out. Set its mode to Dependent, or do without a rehearsal.", vm.Disks[at].Label)
 	}
+	if refusal := readiness.CheckSnapshotable(vm, "do without a rehearsal"); refusal != nil {
+		return nil, refusal
+	}
 	if vm.Power == machine.PoweredOn && !vm.ToolsRunning {
 		warnings = []string{"VMware Tools is not running, so the guest's addresses may not be known, and an import could not shut it down cleanly."}
 	}

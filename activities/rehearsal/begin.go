@@ -167,7 +167,7 @@ func checkCanSnapshot(ctx context.Context, imp *execution.Import, copier engine.
 	if err := copier.CheckSnapshot(ctx, imp); err != nil {
 		return err
 	}
-	return snapshots.NewRoomWatch(imp, imp.Record.VM.Disks).CheckBefore(ctx)
+	return snapshots.NewRoomWatch(imp, imp.Record.VM).CheckBefore(ctx)
 }
 
 // lenderOf returns the record of the VM's import if its volumes are to be cloned, and nil if the source may be read. It refuses where neither will do.

@@ -67,7 +67,7 @@ func checkStillFit(ctx context.Context, imp *execution.Import) error {
 	case !machine.SameDisks(live, imp.Record.VM):
 		return api.Errorf(api.CodeSourceChanged, "The disks of %s were changed since the rehearsal began. Rehearse again.", live.Name)
 	}
-	return snapshots.NewRoomWatch(imp, live.Disks).CheckBefore(ctx)
+	return snapshots.NewRoomWatch(imp, live).CheckBefore(ctx)
 }
 
 func takeSnapshot(ctx context.Context, imp *execution.Import) error {
@@ -116,7 +116,7 @@ var errEdited = api.Errorf(api.CodeRecordUnreadable, "The rehearsal's record nam
 
 // watchSource returns when the snapshot must go: its datastore is filling, or an import needs the VM.
 func watchSource(ctx context.Context, imp *execution.Import) error {
-	room := snapshots.NewRoomWatch(imp, imp.Record.VM.Disks)
+	room := snapshots.NewRoomWatch(imp, imp.Record.VM)
 	for {
 		if err := timing.Pause(ctx, 5*imp.Timing.Retry); err != nil {
 			return err

@@ -113,6 +113,10 @@ func markApp(ctx context.Context, imp *execution.Import, doomed bool) error {
 }
 
 func checkDestroyable(ctx context.Context, imp *execution.Import, vcenter *vsphere.VCenter, vm machine.VM, in activities.RetireInput) error {
+	if len(imp.Record.Input.LeaveOutDisks) > 0 {
+		return api.Errorf(api.CodeRefused, "The import left out the disks %q, so the source has data that the target lacks. vmferry never destroys such a source: once you need none of that data, delete %s in vCenter.",
+			imp.Record.Input.LeaveOutDisks, vm.ID)
+	}
 	hold, id := in.Input.HoldingPeriod(), text.Shell(imp.Record.ID)
 	switch r := imp.Record.Retirement; {
 	case hold == 0:

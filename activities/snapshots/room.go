@@ -17,10 +17,10 @@ type RoomWatch struct {
 	free map[string]int64
 }
 
-// NewRoomWatch is for the datastores of some disks.
-func NewRoomWatch(imp *execution.Import, disks []machine.Disk) *RoomWatch {
+// NewRoomWatch is for the datastores of a VM.
+func NewRoomWatch(imp *execution.Import, vm machine.VM) *RoomWatch {
 	w := &RoomWatch{imp: imp, free: map[string]int64{}}
-	for _, disk := range disks {
+	for _, disk := range vm.DisksInSnapshots() {
 		w.free[disk.Datastore] = 0
 	}
 	return w

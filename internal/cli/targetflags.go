@@ -16,6 +16,7 @@ func (t *targetFlags) add(cmd *cobra.Command, in *api.ImportInput) {
 	flags.StringVar(&in.Name, "name", "", "name of the VMInstance (default: made from the VM's)")
 	flags.StringVar(&in.StorageClass, "storage-class", "", "class of the disks that --storage does not cover (default: by the source's map, or the cluster's)")
 	flags.StringArrayVar(&t.storage, "storage", nil, storageUsage)
+	flags.StringArrayVar(&in.LeaveOutDisks, "leave-out-disk", nil, "do not copy this `disk`: a label (\"Hard disk 2\"), a slot (scsi0:1) or a file; repeatable")
 	flags.StringVar(&in.InstanceType, "instance-type", "", "instance type (default: the source's CPU and memory)")
 	flags.StringVar(&in.InstanceProfile, "instance-profile", "", "instance profile (default: one that fits the guest)")
 	flags.StringVar(&in.DiskBus, "disk-bus", "", "sata, virtio or scsi (default virtio for a guest that is found to have the drivers, else sata)")

@@ -8,6 +8,8 @@ type Plan struct {
 	Mode string `json:"mode"`
 	// Disks are raw block devices or files, in boot order.
 	Disks []Disk `json:"disks"`
+	// LeftOut are the source's other disks, which have no Path. They counted when the guest named its disks.
+	LeftOut []Disk `json:"leftOut,omitempty"`
 	// Scratch is a folder that outlives the Pod. It holds the overlays and how far the work has come.
 	Scratch string `json:"scratch"`
 	// Trial asks only what would be changed. The disks are of a guest that still runs, and are not written.

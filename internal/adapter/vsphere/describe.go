@@ -140,7 +140,10 @@ func describeDisk(raw *types.VirtualDisk, label string, controller types.BaseVir
 	case *types.VirtualDiskSparseVer2BackingInfo:
 		mode, disk.Encrypted = backing.DiskMode, backing.KeyId != nil
 		disk.UUID, disk.ContentID = backing.Uuid, backing.ContentId
-	case *types.VirtualDiskRawDiskMappingVer1BackingInfo, *types.VirtualDiskRawDiskVer2BackingInfo:
+	case *types.VirtualDiskRawDiskMappingVer1BackingInfo:
+		disk.RDM, mode = true, backing.DiskMode
+		disk.Shared = disk.Shared || backing.Sharing == string(types.VirtualDiskSharingSharingMultiWriter)
+	case *types.VirtualDiskRawDiskVer2BackingInfo:
 		disk.RDM = true
 	}
 	disk.Independent = strings.HasPrefix(mode, "independent")
@@ -159,6 +162,6 @@ func bootDisk(config *types.VirtualMachineConfigInfo) func(machine.Disk) bool {
 	order, _ := object.OptionValueList(config.ExtraConfig).GetString("bios.hddOrder")
 	first, _, _ := strings.Cut(order, ",")
 	return func(d machine.Disk) bool {
-		return strings.EqualFold(strings.TrimSpace(first), fmt.Sprintf("%s%d:%d", d.Bus, d.Controller, d.Unit))
+		return strings.EqualFold(strings.TrimSpace(first), d.Slot())
 	}
 }

@@ -70,7 +70,16 @@ func matchDisks(devices object.VirtualDeviceList, files []types.HttpNfcLeaseDevi
 		}
 	}
 	if len(matched) != len(disks) || len(keys) != len(disks) {
+		// An RDM is never copied, and the lease may well leave it out too.
+		if rest := slices.DeleteFunc(slices.Clone(devices), isRDM); len(rest) < len(devices) {
+			return matchDisks(rest, files)
+		}
 		return nil, api.Errorf(api.CodeDisksMissing, "The export lists the disks %q, which are not the VM's %d disks. Use the forklift engine, or export the VM yourself and upload it.", keys, len(disks))
 	}
 	return matched, nil
+}
+
+func isRDM(device types.BaseVirtualDevice) bool {
+	disk, isDisk := device.(*types.VirtualDisk)
+	return isDisk && describeDisk(disk, "", nil).RDM
 }

@@ -32,6 +32,9 @@ func (Engine) Suits(_ context.Context, imp *execution.Import) (string, error) {
 	if imp.Record.Input.Warm {
 		return "", nil
 	}
+	if imp.Source.VDDKImage != "" {
+		return "Forklift cannot leave a disk out", nil
+	}
 	return "the source has no VDDK image", nil
 }
 

@@ -39,7 +39,7 @@ func (Engine) Suits(_ context.Context, imp *execution.Import) (string, error) {
 	switch {
 	case imp.Record.Input.Warm:
 		return "it can copy a running VM", nil
-	case imp.Source.VDDKImage != "":
+	case imp.Source.VDDKImage != "" && len(imp.Record.Input.LeaveOutDisks) == 0:
 		return "the source has a VDDK image", nil
 	}
 	return "", nil
@@ -50,6 +50,9 @@ func (Engine) Check(ctx context.Context, imp *execution.Import) (warnings []stri
 	if imp.Source.VDDKImage == "" {
 		return nil, api.Errorf(api.CodeVDDKMissing,
 			"Source %q has no VDDK image, and Forklift cannot copy disks without one. Import cold with --engine direct, or run `vmferry source add` again with --vddk-image.", imp.Source.Name)
+	}
+	if len(imp.Record.Input.LeaveOutDisks) > 0 {
+		return nil, api.Errorf(api.CodeToolsUnusable, "Forklift cannot leave a disk out, and the worker has no image to run the mover in. Give every worker --tools-image, or import cold.")
 	}
 	return nil, client(imp).CheckInstalled(ctx)
 }

@@ -36,13 +36,16 @@ func (Engine) Register(r *execution.Registry) {
 	execution.DefineOnRecord(r, InspectCopy, execution.Forward, inspect)
 }
 
-// Suits takes an import that asks for a proof, and one that Forklift would copy if it were installed.
+// Suits takes an import that asks for a proof, and one that Forklift would copy if it were installed, or could leave a disk out.
 func (Engine) Suits(ctx context.Context, imp *execution.Import) (string, error) {
 	if imp.Record.Input.Proof != "" {
 		return "only it compares the copy with the source", nil
 	}
 	if imp.Source.VDDKImage == "" || imp.Images.Tools == "" {
 		return "", nil
+	}
+	if len(imp.Record.Input.LeaveOutDisks) > 0 {
+		return "Forklift cannot leave a disk out", nil
 	}
 	err := forklift.Client{Kube: imp.Kube, Namespace: imp.Namespace}.CheckInstalled(ctx)
 	if coded, ok := errors.AsType[*api.Error](err); ok && coded.Code == api.CodeForkliftNotInstalled {
@@ -80,7 +83,7 @@ func (Engine) Check(ctx context.Context, imp *execution.Import) (warnings []stri
 	if !vm.ChangeTracking {
 		warnings = []string{"Change tracking is off. The import turns it on, and leaves it on."}
 	}
-	return warnings, snapshots.NewRoomWatch(imp, vm.Disks).CheckBefore(ctx)
+	return warnings, snapshots.NewRoomWatch(imp, vm).CheckBefore(ctx)
 }
 
 func checkImages(imp *execution.Import) error {

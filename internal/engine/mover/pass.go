@@ -3,6 +3,7 @@ package mover
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/vmferry/vmferry/internal/adapter/vsphere"
 	"github.com/vmferry/vmferry/internal/mover"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/rules/machine"
 	"github.com/vmferry/vmferry/internal/rules/passes"
 	"github.com/vmferry/vmferry/internal/rules/timing"
 	"github.com/vmferry/vmferry/internal/view/text"
@@ -236,7 +238,8 @@ func (p *pass) findDisks(found map[int32]vsphere.TrackedDisk) (changeIDs []strin
 		}
 		p.files, changeIDs = append(p.files, disk.File), append(changeIDs, disk.ChangeID)
 	}
-	return changeIDs, len(found) == len(changeIDs)
+	leftOut := slices.DeleteFunc(slices.Clone(p.Record.VM.LeftOut), func(d machine.Disk) bool { _, attached := found[d.Key]; return !attached })
+	return changeIDs, len(found) == len(changeIDs)+len(leftOut)
 }
 
 // save writes the account, unless another attempt has gone further.

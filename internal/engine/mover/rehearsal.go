@@ -32,7 +32,7 @@ func (Engine) CheckSnapshot(ctx context.Context, imp *execution.Import) error {
 func (Engine) CopySnapshot(ctx context.Context, imp *execution.Import) ([]*corev1.PersistentVolumeClaim, error) {
 	for imp.Record.Transfer.Passes.Finished == 0 {
 		p := newPass(imp, PassInput{})
-		p.room = snapshots.NewRoomWatch(imp, imp.Record.VM.Disks)
+		p.room = snapshots.NewRoomWatch(imp, imp.Record.VM)
 		if _, err := p.run(ctx, p.openRehearsed); err != nil {
 			return nil, err
 		}

@@ -19,7 +19,7 @@ var errOutdated = api.Errorf(engine.CodeOutdated, "The VM has changed since its 
 // copyFromSnapshot takes up the pass that is under way, or makes a new one. It ends with the snapshot removed, and the Pod running.
 func copyFromSnapshot(ctx context.Context, imp *execution.Import, in PassInput) (Passed, error) {
 	p := newPass(imp, in)
-	p.room = snapshots.NewRoomWatch(imp, imp.Record.VM.Disks)
+	p.room = snapshots.NewRoomWatch(imp, imp.Record.VM)
 	done, err := p.run(ctx, p.openSnapshot)
 	switch {
 	case hasCode(err, api.CodeDatastoreFull) && in.Patient:

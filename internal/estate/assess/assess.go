@@ -82,6 +82,9 @@ type VM struct {
 	Source  *machine.Surveyed `json:"-"`
 	// Check is a worker's preflight of it, if there was one.
 	Check *api.ImportCheck `json:"-"`
+
+	// judgedBy is kept for LeavingOut.
+	judgedBy *Options
 }
 
 // Options says what to assess, and for which kind of import.
@@ -100,7 +103,7 @@ func Assess(estate machine.Estate, options Options) (Assessment, error) {
 	if err != nil {
 		return a, err
 	}
-	all := named(estate.VMs, options.Engine)
+	all := named(estate.VMs)
 	a.VMs = all[:0]
 	for _, vm := range all {
 		switch kept := keep(vm.Source); {
@@ -110,11 +113,7 @@ func Assess(estate machine.Estate, options Options) (Assessment, error) {
 			a.Others = append(a.Others, vm)
 			a.Totals.Templates++
 		default:
-			vm.Findings = append([]readiness.Finding{}, readiness.Survey(*vm.Source, options.Intent)...)
-			if options.Live != nil {
-				options.Live.judge(&vm)
-			}
-			vm.Verdict, vm.Adapters, vm.Adapting = verdict(vm.Findings), adapters(vm.Source.NICs), readiness.Adapting(*vm.Source)
+			vm.judge(&options)
 			a.VMs = append(a.VMs, vm)
 			a.Totals.add(vm)
 		}
@@ -127,8 +126,29 @@ func Assess(estate machine.Estate, options Options) (Assessment, error) {
 	return a, nil
 }
 
+func (vm *VM) judge(options *Options) {
+	source := vm.Source
+	vm.StorageMiB, vm.TransitMiB = mib(source.Bytes()), mib(readiness.TransitBytes(source.Bytes(), options.Engine))
+	vm.judgedBy, vm.Findings = options, append([]readiness.Finding{}, readiness.Survey(*source, options.Intent)...)
+	if options.Live != nil {
+		options.Live.judge(vm)
+	}
+	vm.Verdict, vm.Adapters, vm.Adapting = verdict(vm.Findings), adapters(source.NICs), readiness.Adapting(*source)
+}
+
+// LeavingOut judges a VM that has a verdict again, without some of its disks.
+func (vm VM) LeavingOut(disks []string) (_ VM, err error) {
+	source := *vm.Source
+	if source.VM, err = source.LeavingOut(disks); err != nil {
+		return vm, err
+	}
+	vm.Source = &source
+	vm.judge(vm.judgedBy)
+	return vm, nil
+}
+
 // named sorts the VMs and gives each the name that an import of it would choose.
-func named(estate []machine.Surveyed, engine string) []VM {
+func named(estate []machine.Surveyed) []VM {
 	sources := make([]*machine.Surveyed, len(estate))
 	for i := range estate {
 		sources[i] = &estate[i]
@@ -153,7 +173,7 @@ func named(estate []machine.Surveyed, engine string) []VM {
 	for i, s := range sources {
 		vms[i] = VM{
 			Name: s.Name, ID: s.ID, TargetName: targets[entries[i].ID], Power: s.Power, CPUs: s.CPUs, MemoryMiB: s.MemoryMiB,
-			StorageMiB: mib(s.Bytes()), TransitMiB: mib(readiness.TransitBytes(s.Bytes(), engine)), OS: s.OS, Annotation: s.Annotation,
+			OS: s.OS, Annotation: s.Annotation,
 			VCenter: s.VCenter, Datacenter: s.Datacenter, Cluster: s.Cluster, Host: s.Host, Folder: s.Folder, Unknown: s.Unknown, Source: s,
 		}
 	}

@@ -15,18 +15,26 @@ type Choices struct {
 	// Networks maps the VM's networks, or api.MapAny.
 	Networks map[string]string
 	// OnlyNetwork is the target of a row that does not say which of the VM's networks it is for.
-	OnlyNetwork  string
-	StorageClass string
-	Checks       []api.Check
+	OnlyNetwork   string
+	StorageClass  string
+	Checks        []api.Check
+	LeaveOutDisks []string
 }
 
 func (c Choices) equal(other Choices) bool {
-	return maps.Equal(c.Networks, other.Networks) && c.OnlyNetwork == other.OnlyNetwork && c.StorageClass == other.StorageClass && slices.Equal(c.Checks, other.Checks)
+	return maps.Equal(c.Networks, other.Networks) && c.OnlyNetwork == other.OnlyNetwork && c.StorageClass == other.StorageClass &&
+		slices.Equal(c.Checks, other.Checks) && slices.Equal(c.LeaveOutDisks, other.LeaveOutDisks)
 }
 
 // choose gives a member its row's choices, with OnlyNetwork made an entry of Networks.
 func (r *sheetReader) choose(row Row, m *member) {
 	m.chosen = row.Choices
+	if row.LeaveOutDisks != nil && m.problem == "" {
+		var err error
+		if m.VM, err = m.LeavingOut(row.LeaveOutDisks); err != nil {
+			r.fail(row, "%s: %s", m.Name, strings.TrimSuffix(err.Error(), "."))
+		}
+	}
 	var names []string
 	for _, nic := range m.Source.Connected() {
 		if !slices.Contains(names, nic.Network) {

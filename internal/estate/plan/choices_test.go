@@ -39,11 +39,26 @@ func TestARowsChoicesComeBeforeThePlansOwn(t *testing.T) {
 	assert.Empty(t, p.Unmapped())
 }
 
+func TestAVMIsPlannedWithoutTheDiskThatItsRowLeavesOut(t *testing.T) {
+	withLUN := func(vm *machine.Surveyed) {
+		vm.Disks = append(vm.Disks, machine.Disk{Label: "Hard disk 2", File: "[d] a/lun.vmdk", Datastore: "d", Bytes: 1 << 50, RDM: true})
+	}
+	o := options()
+	o.Sheet, o.Base.Defaults.Engine = rows("a", "b"), api.EngineForklift
+	o.Sheet[0].LeaveOutDisks = []string{"hard disk 2"}
+	p := mustMake(t, o, cold("a", 1, withLUN), cold("b", 1, withLUN))
+	planned := wavefile.Members(p.Waves[0].Document)
+	require.Len(t, planned, 1)
+	assert.Equal(t, []any{[]string{"[d] a/lun.vmdk"}, api.EngineMover}, []any{planned[0].Input.LeaveOutDisks, planned[0].Input.Engine})
+	assert.Contains(t, p.LeftOut[0].Reason, "raw device mapping")
+}
+
 func TestChoicesThatCannotBeMeantAreRefusedWithTheirRow(t *testing.T) {
 	for says, choices := range map[string]plan.Choices{
 		"several networks":           {OnlyNetwork: "dmz"},
 		`is not on network "Server"`: {Networks: map[string]string{"Server": "dmz"}},
 		"Not A Name":                 {Networks: map[string]string{"Servers": "Not A Name"}},
+		"cannot be left out":         {LeaveOutDisks: []string{"Hard disk 9"}},
 		"storageClass":               {StorageClass: "Gold Tier"},
 		`check "ping" is not valid`:  {Checks: []api.Check{"ping"}},
 	} {

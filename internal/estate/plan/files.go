@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -70,6 +71,13 @@ func (p *planner) waveVM(m *member) api.WaveVM {
 	}
 	vm.Networks, vm.Storage = p.maps.entriesFor(m)
 	vm.StorageClass, vm.Checks = m.chosen.StorageClass, m.chosen.Checks
+	if engine := p.engineOf(m); engine != p.Base.Defaults.Engine {
+		vm.Engine = engine
+	}
+	for _, disk := range m.Source.LeftOut {
+		// A label may mean another disk by the night of the wave.
+		vm.LeaveOutDisks = append(vm.LeaveOutDisks, cmp.Or(disk.BaseFile(), disk.Label))
+	}
 	return vm
 }
 
@@ -87,7 +95,7 @@ func (w Wave) YAML() ([]byte, error) {
 // Rows returns a header, and a row for each VM, planned or not.
 func (p Plan) Rows() [][]string {
 	rows := [][]string{{"VM", "VM ID", "App", "Tier", "Wave", "Depends on", "Namespace", "Target name", "Warm", "Cutover", "Downtime", "Left out because",
-		"Downtime if warm", "Networks", "Storage class", "Checks"}}
+		"Downtime if warm", "Networks", "Storage class", "Checks", "Leave out disks"}}
 	for _, w := range p.Waves {
 		for _, move := range w.Moves {
 			for _, vm := range move.VMs {
@@ -98,13 +106,13 @@ func (p Plan) Rows() [][]string {
 				rows = append(rows, []string{
 					vm.Name, vm.ID, move.App, tier, w.Name, strings.Join(move.After, "; "), vm.Namespace, vm.TargetName,
 					fmt.Sprint(vm.Warm), move.Cutover.Format(time.RFC3339), string(move.Downtime), "",
-					string(move.WarmDowntime), vm.chosen.networksCell(), vm.chosen.StorageClass, vm.chosen.checksCell(),
+					string(move.WarmDowntime), vm.chosen.networksCell(), vm.chosen.StorageClass, vm.chosen.checksCell(), strings.Join(vm.chosen.LeaveOutDisks, "; "),
 				})
 			}
 		}
 	}
 	for _, vm := range p.LeftOut {
-		rows = append(rows, []string{vm.Name, vm.ID, vm.App, "", "", "", "", "", "", "", "", vm.Reason, "", "", "", ""})
+		rows = append(rows, []string{vm.Name, vm.ID, vm.App, "", "", "", "", "", "", "", "", vm.Reason, "", "", "", "", ""})
 	}
 	return rows
 }

@@ -191,6 +191,14 @@ func (p *planner) proof() string {
 	return schedule.ProofOf(p.Base.Defaults.Engine, p.Base.Defaults.Proof)
 }
 
+// engineOf is the wave's, unless that is or may be Forklift, which cannot leave a disk out.
+func (p *planner) engineOf(m *member) string {
+	if engine := p.Base.Defaults.Engine; m.Source.LeftOut == nil || engine != api.EngineForklift && (engine != "" || !m.warm) {
+		return engine
+	}
+	return api.EngineMover
+}
+
 func (p *planner) describe(u *unit) {
 	u.group.Name = u.app
 	for _, first := range u.after {
@@ -200,7 +208,8 @@ func (p *planner) describe(u *unit) {
 		var vms []schedule.VM
 		for _, m := range tier {
 			m.warm = p.goesWarm(m)
-			vm := schedule.VM{ID: m.ref, Host: m.Host, Warm: m.warm, Running: m.running(), Adapts: p.Base.Defaults.Adapt != api.AdaptNone, Proof: p.proof()}
+			vm := schedule.VM{ID: m.ref, Host: m.Host, Warm: m.warm, Running: m.running(), Adapts: p.Base.Defaults.Adapt != api.AdaptNone,
+				Proof: schedule.ProofOf(p.engineOf(m), p.Base.Defaults.Proof)}
 			for _, disk := range m.Source.Disks {
 				vm.Disks = append(vm.Disks, schedule.Disk{Datastore: disk.Datastore, Bytes: disk.Bytes})
 			}

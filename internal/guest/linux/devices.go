@@ -27,7 +27,9 @@ func isHardwareName(name string) bool {
 
 // devices tells which volume the source knew by a name such as /dev/sdb1.
 type devices struct {
+	// disks has those that were copied, and after them those that were left out.
 	disks   []guest.Disk
+	copied  int
 	volumes []volume.Volume
 	// known has the names whose volumes are certain, as that of the root is.
 	known map[string]volume.Volume
@@ -57,6 +59,9 @@ func (d *devices) find(name string) (volume.Volume, bool) {
 // candidates returns the volume that a hardware name most likely meant, or several if nothing speaks for one of them.
 func (d *devices) candidates(name string) []volume.Volume {
 	disk, partition := d.place(name)
+	if disk >= d.copied {
+		return nil
+	}
 	expected, ok := d.at(disk, partition)
 	ok = ok && d.fits(name, expected)
 	others := slices.DeleteFunc(slices.Clone(d.volumes), func(v volume.Volume) bool {

@@ -105,8 +105,11 @@ func (s *System) fixFstab() error {
 			r.did("%s got nofail, as the target has no %s", entry.at, entry.device)
 			return replaceField(line, 3, strings.TrimPrefix(strings.Join(entry.options, ",")+",nofail", ","))
 		}
-		if !ok || !isHardwareName(entry.device) {
+		if !ok {
 			return line
+		}
+		if without, handled := r.withoutLeftOutDisk(entry, line); handled || !isHardwareName(entry.device) {
+			return without
 		}
 		v, found := s.devices.find(entry.device)
 		if !found && slices.Contains(entry.options, "noauto") { // Such as a USB stick.

@@ -117,7 +117,15 @@ func (d *devices) countEntries(order []controller, agrees func(fstabEntry, volum
 
 // entriesThatFit goes only by what the source needed to boot. Any other entry may be left over from a disk that is gone.
 func (d *devices) entriesThatFit(order []controller) int {
-	return d.countEntries(order, func(e fstabEntry, v volume.Volume) bool {
+	// A disk that was left out may have held anything. Not counting it would favour the orders in which no entry means it.
+	unknown := 0
+	for _, entry := range d.fstab {
+		_, certain := d.known[entry.device]
+		if disk, _ := lettered(entry.device, disksOf(order)); disk >= d.copied && !certain && entry.required() {
+			unknown++
+		}
+	}
+	return unknown + d.countEntries(order, func(e fstabEntry, v volume.Volume) bool {
 		if known, ok := d.known[e.device]; ok {
 			return v == known
 		}

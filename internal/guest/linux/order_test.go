@@ -22,6 +22,13 @@ func TestADataDiskIsNeverTakenForAnother(t *testing.T) {
 		m.plan.Disks[0].PCISlot, m.plan.Disks[1].PCISlot, m.plan.Disks[2].PCISlot = 160, 224, 1184
 	}
 	mounts := func(m *machine) { m.lastMounted = map[string]string{"one": "/c", "two": "/b"} }
+	// The second disk is left out, and the third is on its controller or on the next.
+	oneLeftOut := func(apart int32) func(*machine) {
+		return func(m *machine) {
+			m.plan.Disks, m.plan.LeftOut = []guest.Disk{{}, {Controller: 2 * apart, Unit: 2}}, []guest.Disk{{Controller: apart, Unit: 1}}
+			m.volumes = m.volumes[:4]
+		}
+	}
 	for name, c := range map[string]struct {
 		set                     func(*machine)
 		file, from, to, refusal string
@@ -43,7 +50,10 @@ func TestADataDiskIsNeverTakenForAnother(t *testing.T) {
 		"by an unknown one":  {from: unknown + " /b ext4\n", refusal: "needs " + unknown + " for /b"},
 		"and where it was":   {set: mounts, from: unknown + " /b ext4\n", to: "UUID=two /b ext4\n"},
 		"of a disk now gone": {from: unknown + " /b ext4 nofail\nUUID=one /c ext4\n"},
-		"as the only root":   {file: "/boot/grub/grub.cfg", from: "set root='hd0,1'\nlinux /k root=" + unknown + "\n", refusal: "has root=" + unknown},
+		"after a disk that is left out": {set: oneLeftOut(0), from: "/dev/sdb1 /scratch ext4\n/dev/sdc1 /c ext4\nUUID=gone /lun xfs defaults\ntmpfs /tmp tmpfs\n",
+			to: "# vmferry: its disk was left out: /dev/sdb1 /scratch ext4\nUUID=one /c ext4\nUUID=gone /lun xfs defaults,nofail\ntmpfs /tmp tmpfs\n"},
+		"or is it that one": {set: oneLeftOut(1), from: "/dev/sda2 / ext4\n/dev/sdb1 /scratch ext4\n", refusal: "may be on a disk that is left out"},
+		"as the only root":  {file: "/boot/grub/grub.cfg", from: "set root='hd0,1'\nlinux /k root=" + unknown + "\n", refusal: "has root=" + unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m, file := newMachine(), cmp.Or(c.file, fstab)

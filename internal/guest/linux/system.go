@@ -148,7 +148,7 @@ func (s *System) mount(r root) error {
 		return err
 	}
 	s.devices = &devices{
-		disks: s.plan.Disks, volumes: s.set.Volumes(), known: map[string]volume.Volume{}, fstab: parseFstab(fstab),
+		disks: slices.Concat(s.plan.Disks, s.plan.LeftOut), copied: len(s.plan.Disks), volumes: s.set.Volumes(), known: map[string]volume.Volume{}, fstab: parseFstab(fstab),
 		lastMounted: s.set.LastMounted, mountPoints: map[volume.Volume]string{},
 	}
 	if entry, ok := s.mountedAt("/"); ok {

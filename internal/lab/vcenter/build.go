@@ -122,6 +122,7 @@ func (v *VCenter) devices(vm *VM, directory string, networks []types.ManagedObje
 		vm.Files = append(vm.Files, fmt.Sprintf("[%s] %sdisk%d.vmdk", datastore.Name, folder, i))
 		device := devices.CreateDisk(controllers[disk.Controller], datastore.Reference(), vm.Files[i])
 		device.Key, device.CapacityInBytes = devices.NewKey(), disk.SizeMiB<<20
+		device.DeviceInfo = &types.Description{Label: fmt.Sprint("Hard disk ", i+1)}
 		if disk.File != "" {
 			info, err := os.Stat(disk.File)
 			if err != nil {

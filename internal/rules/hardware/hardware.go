@@ -69,6 +69,9 @@ func Choose(vm machine.VM, in api.ImportInput, catalog Catalog) (Design, error) 
 	if err := d.chooseProfile(vm, in.InstanceProfile, catalog); err != nil {
 		return Design{}, err
 	}
+	for _, disk := range vm.LeftOut {
+		d.NotCarriedOver = append(d.NotCarriedOver, "Disk "+disk.Title()+": it is left out, as asked, and only the source has its data")
+	}
 	if vm.Firmware.EFI {
 		d.NotCarriedOver = append(d.NotCarriedOver, "EFI variables: boot entries and enrolled keys are lost, and the target starts its loader from EFI/BOOT")
 	}

@@ -50,7 +50,9 @@ type VM struct {
 	// NoSATAController is true of a VM that is known to have none. Its guest may then lack the driver for one.
 	NoSATAController bool `json:"noSATAController,omitempty"`
 	// Disks has the boot disk first, then the others in the source's order.
-	Disks              []Disk `json:"disks"`
+	Disks []Disk `json:"disks"`
+	// LeftOut has the disks that the operator does not want copied. They are not among Disks.
+	LeftOut            []Disk `json:"leftOut,omitempty"`
 	NICs               []NIC  `json:"nics,omitempty"`
 	ChangeTracking     bool   `json:"changeTracking,omitempty"`
 	Snapshots          int    `json:"snapshots,omitempty"`

@@ -40,6 +40,8 @@ func needs(vm machine.VM, windows bool) (found []need) {
 		found = append(found, need{"network settings", risk})
 	}
 	switch {
+	case len(vm.LeftOut) > 0 && !windows:
+		found = append(found, need{"device names", "A disk is left out, so a mount of it will fail, and one that names a device such as /dev/sdb may get another disk."})
 	case len(vm.Disks) > 1 && windows:
 		found = append(found, need{"data disks online", "Windows may leave its data disks offline when they appear on a new controller."})
 	case !windows && slices.ContainsFunc(vm.Disks, func(d machine.Disk) bool { return d.Bus == "nvme" }):

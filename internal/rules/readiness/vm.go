@@ -105,18 +105,20 @@ func diskName(disk machine.Disk) string {
 	return fmt.Sprintf("%q (%s)", disk.Label, disk.File)
 }
 
+const leaveItOut = "leave it out with --leave-out-disk (leaveOutDisks, or a planning sheet's column Leave out disks)."
+
 func diskProblem(disk machine.Disk, mode Mode) (problem, fix string) {
 	switch {
 	case disk.RDM:
-		return "is a raw device mapping (RDM), which VDDK cannot read", "Convert it to a virtual disk with Storage vMotion, or detach it."
+		return "is a raw device mapping (RDM), which VDDK cannot read", "Convert it to a virtual disk with Storage vMotion, or " + leaveItOut
 	case disk.Shared:
-		return "is shared (multi-writer or SCSI bus sharing), so another VM could change it during the copy", "Turn sharing off, or detach it."
+		return "is shared (multi-writer or SCSI bus sharing), so another VM could change it during the copy", "Turn sharing off, or " + leaveItOut
 	case disk.Nonpersistent:
-		return "is independent and nonpersistent, so the shutdown would discard what the guest has written to it", "Save what you need from it, and set its mode to Dependent."
+		return "is independent and nonpersistent, so the shutdown would discard what the guest has written to it", "Save what you need from it and set its mode to Dependent, or " + leaveItOut
 	case disk.Independent && !mode.ReadsIndependent:
-		return "is independent, which VDDK cannot read", "Set its mode to Dependent, or import cold with --engine direct."
+		return "is independent, which VDDK cannot read", "Set its mode to Dependent, import cold with --engine direct, or " + leaveItOut
 	case disk.LargeSectors:
-		return "has sectors of 4 KiB, and on the target's 512-byte sectors the guest would not find its partitions", "Move its data to a disk with 512-byte sectors, or detach it."
+		return "has sectors of 4 KiB, and on the target's 512-byte sectors the guest would not find its partitions", "Move its data to a disk with 512-byte sectors, or " + leaveItOut
 	case disk.Encrypted:
 		return "is encrypted by vSphere", "Decrypt it by changing its storage policy."
 	case disk.Datastore == "":
@@ -140,7 +142,20 @@ func (f *Findings) checkTools(vm machine.VM, mode Mode) {
 	}
 }
 
+// CheckSnapshotable refuses a VM of which vSphere takes no snapshot because of a disk that is left out. Any other such disk is refused by CheckVM.
+func CheckSnapshotable(vm machine.VM, otherwise string) *api.Error {
+	for _, disk := range vm.LeftOut {
+		if disk.Shared {
+			return api.Errorf(api.CodeDiskUnsupported, "Disk %s is left out, but it is shared, and vSphere may then refuse a snapshot of the VM. Detach it, or %s.", diskName(disk), otherwise)
+		}
+	}
+	return nil
+}
+
 func (f *Findings) checkWarm(vm machine.VM, mode Mode) {
+	if refusal := CheckSnapshotable(vm, "import cold"); refusal != nil {
+		f.Blockers = append(f.Blockers, refusal)
+	}
 	if !vm.ChangeTracking && !mode.TurnsTrackingOn {
 		f.add(Blocker, api.CodeChangeTrackingOff, "A warm import needs changed block tracking, which is off.", "Set ctkEnabled to TRUE on the VM and its disks, use --engine mover, which does that itself, or import cold.")
 	}

@@ -37,7 +37,7 @@ func BasisOf(vm machine.VM, in api.ImportInput, adapt string, spec hardware.Spec
 		Adapt: adapt, DiskBus: in.DiskBus, Profile: spec.Profile, InstanceType: spec.InstanceType, Checks: in.ChecksOrDefault(),
 	}
 	for _, disk := range vm.Disks {
-		b.Disks = append(b.Disks, fmt.Sprintf("%s%d:%d %d %s", disk.Bus, disk.Controller, disk.Unit, disk.Bytes, disk.UUID))
+		b.Disks = append(b.Disks, fmt.Sprintf("%s %d %s", disk.Slot(), disk.Bytes, disk.UUID))
 	}
 	for _, nic := range vm.NICs {
 		b.Adapters = append(b.Adapters, nic.MAC+" "+nic.NetworkID)

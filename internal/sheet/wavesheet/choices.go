@@ -11,16 +11,11 @@ import (
 
 // readChoices takes a row's cells apart. Whether their values are valid is for the plan to say.
 func readChoices(row sheet.Row) (plan.Choices, error) {
-	choices := plan.Choices{StorageClass: row.Value(colClass)}
+	choices := plan.Choices{StorageClass: row.Value(colClass), LeaveOutDisks: listIn(row.Value(colLeaveOut))}
 	for check := range strings.FieldsFuncSeq(row.Value(colChecks), func(c rune) bool { return c == ';' || c == ',' || unicode.IsSpace(c) }) {
 		choices.Checks = append(choices.Checks, api.Check(check))
 	}
-	var entries []string
-	for entry := range strings.FieldsFuncSeq(row.Value(colNetworks), func(c rune) bool { return c == ';' || c == '\n' }) {
-		if entry = strings.TrimSpace(entry); entry != "" {
-			entries = append(entries, entry)
-		}
-	}
+	entries := listIn(row.Value(colNetworks))
 	if len(entries) == 1 && !strings.Contains(entries[0], "=") {
 		choices.OnlyNetwork = entries[0]
 		return choices, nil
@@ -41,4 +36,14 @@ func readChoices(row sheet.Row) (plan.Choices, error) {
 		choices.Networks[from] = to
 	}
 	return choices, nil
+}
+
+// listIn splits a cell at semicolons and line ends.
+func listIn(cell string) (entries []string) {
+	for entry := range strings.FieldsFuncSeq(cell, func(c rune) bool { return c == ';' || c == '\n' }) {
+		if entry = strings.TrimSpace(entry); entry != "" {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
 }

@@ -31,8 +31,9 @@ var (
 	colNetworks = sheet.Named(sheet.Text, "Networks", "Target Networks", "Target Network", "Network Map")
 	colClass    = sheet.Named(sheet.Text, "Storage Class", "Target Storage Class")
 	colChecks   = sheet.Named(sheet.Text, "Checks", "Check", "Health Checks", "Health Check")
+	colLeaveOut = sheet.Named(sheet.Text, "Leave Out Disks", "Leave Out Disk", "Exclude Disks", "Excluded Disks")
 
-	columns = []*sheet.Column{colVM, colApp, colTier, colWave, colAfter, colNamespace, colTarget, colUUID, colNetworks, colClass, colChecks}
+	columns = []*sheet.Column{colVM, colApp, colTier, colWave, colAfter, colNamespace, colTarget, colUUID, colNetworks, colClass, colChecks, colLeaveOut}
 )
 
 // Read returns the rows of a CSV file, or of the one sheet in a workbook that has the most of the columns.
@@ -49,15 +50,10 @@ func Read(ctx context.Context, path, encoding string) (rows []plan.Row, notes []
 	for _, row := range table.Rows {
 		r := plan.Row{
 			Where: fmt.Sprintf("%s, row %d", table.Where, row.Number), VM: row.Text(colVM), App: row.Value(colApp), Tier: row.Value(colTier), Wave: row.Value(colWave),
-			Namespace: row.Value(colNamespace), TargetName: row.Value(colTarget), UUID: row.Value(colUUID),
+			Namespace: row.Value(colNamespace), TargetName: row.Value(colTarget), UUID: row.Value(colUUID), After: listIn(row.Value(colAfter)),
 		}
 		for _, column := range table.Extra {
 			r.ID = cmp.Or(r.ID, row.Value(column))
-		}
-		for name := range strings.FieldsFuncSeq(row.Value(colAfter), func(c rune) bool { return c == ';' || c == '\n' }) {
-			if name = strings.TrimSpace(name); name != "" {
-				r.After = append(r.After, name)
-			}
 		}
 		switch {
 		case r.VM+r.ID == "":

@@ -43,7 +43,7 @@ func TestNetworksStorageClassAndChecks(t *testing.T) {
 	require.NoError(t, os.WriteFile(path, []byte(saved), 0o600))
 	rows, _, err := wavesheet.Read(t.Context(), path, "")
 	require.NoError(t, err)
-	assert.Equal(t, "{map[VM Network:lan x=y:none]  fast [tcp:22 http:80/up agent]} {map[] dmz  [none]}", fmt.Sprint(rows[0].Choices, rows[1].Choices))
+	assert.Equal(t, "{map[VM Network:lan x=y:none]  fast [tcp:22 http:80/up agent] []} {map[] dmz  [none] []}", fmt.Sprint(rows[0].Choices, rows[1].Choices))
 
 	assert.Contains(t, read(t, "VM,Networks\na,lan; dmz\n"), `row 2: the networks have "lan": write each as FROM=TO`)
 	assert.Contains(t, read(t, "VM,Networks\na,A=lan; A=dmz\n"), `row 2: network "A" is mapped twice`)

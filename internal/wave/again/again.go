@@ -23,6 +23,7 @@ func Plan(records []*record.Record, in api.RetryInput, after []string, now time.
 	if first.Wave == "" {
 		input := first.Input
 		input.VM, input.Name, input.Cutover, input.DiskTag = first.VM.ID, first.Target.Name, in.Cutover, diskTag(first, in.DeleteDisks)
+		input.LeaveOutDisks = leftOut(first)
 		retry.ID, retry.Import = first.ID, &input
 		return retry
 	}
@@ -56,6 +57,14 @@ func diskTag(rec *record.Record, deleteDisks bool) string {
 	return fmt.Sprint("try", rec.Forgotten+len(rec.Earlier)+2)
 }
 
+// leftOut names the disks by their files. A label or a slot may have gone to another disk since.
+func leftOut(rec *record.Record) (files []string) {
+	for _, disk := range rec.VM.LeftOut {
+		files = append(files, disk.BaseFile())
+	}
+	return files
+}
+
 func waveVM(rec *record.Record, deleteDisks bool) api.WaveVM {
 	in := withFlatMaps(rec)
 	return api.WaveVM{VM: rec.VM.ID, Expect: api.ExpectedVM{UUID: rec.VM.InstanceUUID}, WaveOptions: api.WaveOptions{
@@ -63,7 +72,7 @@ func waveVM(rec *record.Record, deleteDisks bool) api.WaveVM {
 		Warm: &in.Warm, Engine: in.Engine, Proof: in.Proof, NoStart: &in.NoStart, ForceStopAfter: in.ForceStopAfter,
 		InstanceType: in.InstanceType, InstanceProfile: in.InstanceProfile, DiskBus: in.DiskBus, Networks: in.Networks, Storage: in.Storage,
 		Checks: in.Checks, OnVerifyFailure: in.OnVerifyFailure, Fence: in.Fence, Adapt: in.Adapt, RequireRehearsal: in.RequireRehearsal,
-		Hooks: &in.Hooks, Notify: slices.Clone(in.Notify),
+		LeaveOutDisks: leftOut(rec), Hooks: &in.Hooks, Notify: slices.Clone(in.Notify),
 	}}
 }
 

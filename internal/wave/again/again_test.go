@@ -43,8 +43,10 @@ func TestARetryKeepsEverySettingButTheConsent(t *testing.T) {
 			value.Set(reflect.ValueOf(api.Hooks{AfterStart: []string{"warm-cache"}}))
 		}
 	}
+	rec.VM.LeftOut = []machine.Disk{{File: "[ds] vm/scratch-000001.vmdk"}}
 	retry := again.Plan([]*record.Record{rec}, api.RetryInput{}, nil, now)
 	want := rec.Input
+	want.LeaveOutDisks = []string{"[ds] vm/scratch.vmdk"}
 	want.Name, want.Cutover, want.DiskTag = "of-vm-1", "", "try2"
 	assert.Equal(t, want, wavefile.Members(*retry.Wave)[0].Input)
 	assert.Equal(t, "wave-01-2027-03-07T01:00:00Z", retry.ID)

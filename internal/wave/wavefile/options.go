@@ -18,6 +18,9 @@ func apply(o api.WaveOptions, in api.ImportInput) api.ImportInput {
 	in.Adapt, in.DiskTag = cmp.Or(o.Adapt, in.Adapt), cmp.Or(o.DiskTag, in.DiskTag)
 	in.Proof = cmp.Or(o.Proof, in.Proof)
 	in.Fence, in.RequireRehearsal = cmp.Or(o.Fence, in.Fence), cmp.Or(o.RequireRehearsal, in.RequireRehearsal)
+	if o.LeaveOutDisks != nil {
+		in.LeaveOutDisks = o.LeaveOutDisks
+	}
 	if o.Checks != nil {
 		in.Checks = o.Checks
 	}
