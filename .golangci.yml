@@ -7,7 +7,7 @@ linters:
       min-complexity: 25
     testifylint:
       disable: [go-require, encoded-compare]
-    # The import rules of docs/architecture.md.
+    # The import rules of docs/contributing/architecture.md.
     depguard:
       rules:
         api:

@@ -70,7 +70,7 @@ test-sweep: servers
 sweep: servers ## the whole fault sweep, of which make test runs half, and the mutants that it must catch
 	$(E2E) -run '^Test(Sweep|TheSweepCanFail)$$' -v -sweep.whole
 
-test-guests: servers ## adapts and boots every guest; needs what docs/testing.md lists
+test-guests: servers ## adapts and boots every guest; needs what docs/contributing/testing.md lists
 	@SUDO=sudo scripts/guests.sh dhcp dhcp-efi generic hostonly efi ipname ipmac worst dracut-lvm netplan networkmanager fstab-sdb || [ $$? = 3 ]
 	$(E2E) -run '^TestEvery(Guest|Server|WarmGuest|RehearsedGuest)$$' -v -guests.all
 	$(GO) test ./internal/guest/adapt -count=1 -timeout 60m -v -guests.all

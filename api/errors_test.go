@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestTheRunbookHasARowForEveryCodeAndNoOther(t *testing.T) {
+func TestTheManualHasARowForEveryCodeAndNoOther(t *testing.T) {
 	find := func(path, pattern string) map[string]bool {
 		content, err := os.ReadFile(path)
 		require.NoError(t, err)
@@ -21,11 +21,9 @@ func TestTheRunbookHasARowForEveryCodeAndNoOther(t *testing.T) {
 		require.NotEmpty(t, found)
 		return found
 	}
-	assert.Equal(t, find("wavestatus.go", `Code = "(\w+)"`), find("../docs/waves.md", "(?m)^\\| `([A-Z]\\w+)` \\|.+\\|.+\\|$"))
-	assert.Equal(t, find("hooks.go", `Code = "(\w+)"`), find("../docs/hooks.md", "(?m)^\\| `([A-Z][a-z]\\w+)` \\|.+\\|.+\\|$"))
-	codes := find("errors.go", `Code = "(\w+)"`)
-	for _, file := range []string{"retire.go", "rehearsal.go"} {
+	codes := map[string]bool{}
+	for _, file := range []string{"errors.go", "retire.go", "rehearsal.go", "wavestatus.go", "hooks.go"} {
 		maps.Copy(codes, find(file, `Code = "(\w+)"`))
 	}
-	assert.Equal(t, codes, find("../docs/runbook.md", "(?m)^\\| `([A-Z]\\w+)` \\|.+\\|.+\\|$"))
+	assert.Equal(t, codes, find("../docs/errors.md", "(?m)^\\| `([A-Z]\\w+)` \\|.+\\|.+\\|$"))
 }

@@ -1,4 +1,4 @@
-# The VMs of `make demo`. docs/lab.md lists every field.
+# The VMs of `make demo`. docs/contributing/lab.md lists every field.
 delay: 200ms
 vms:
   - name: web-01

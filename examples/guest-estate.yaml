@@ -1,4 +1,4 @@
-# Debian guests that really boot. `make guests` builds their images, and docs/lab.md imports them.
+# Debian guests that really boot. `make guests` builds their images, and docs/contributing/lab.md imports them.
 vms:
   - name: debian-01
     boots: true

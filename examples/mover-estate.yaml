@@ -1,4 +1,4 @@
-# A lab with no Forklift, whose guests write while the engine mover copies them. It needs nbdkit. docs/lab.md describes each field.
+# A lab with no Forklift, whose guests write while the engine mover copies them. It needs nbdkit. docs/contributing/lab.md describes each field.
 forklift: false
 vms:
   - name: db-01

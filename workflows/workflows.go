@@ -1,7 +1,7 @@
 // Package workflows registers the workflows, which decide what happens when. They do no I/O: every effect is an activity.
 // Start reading at vmimport.Workflows.ImportVM.
 //
-// Running histories replay through the packages below this one, and through the engines' drivers. Read docs/upgrading.md
+// Running histories replay through the packages below this one, and through the engines' drivers. Read docs/contributing/compatibility.md
 // before changing which activities, timers or search attributes a workflow uses.
 package workflows
 

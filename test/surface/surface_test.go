@@ -1,4 +1,4 @@
-// Package surface_test holds the code to the names that releases have promised. See docs/upgrading.md.
+// Package surface_test holds the code to the names that releases have promised. See docs/contributing/compatibility.md.
 package surface_test
 
 import (

@@ -16,7 +16,7 @@ func readInput(input json.RawMessage) (in api.RehearsalInput, failure *api.Error
 	if err != nil || fields["wave"] == nil || string(fields["wave"]) == "null" {
 		return inbox.Read[api.RehearsalInput](input)
 	}
-	//workflowcheck:ignore it only reads its argument and the rules of time zones: see docs/upgrading.md
+	//workflowcheck:ignore it only reads its argument and the rules of time zones: see docs/contributing/compatibility.md
 	file, problems := wavefile.Read(fields["wave"])
 	if problems != nil {
 		return in, wavefile.Refusal(problems)

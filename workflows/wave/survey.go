@@ -32,7 +32,7 @@ type surveyed struct {
 
 // surveyWave returns the problems of the document, or else what vCenter and the cluster say of it.
 func surveyWave(ctx workflow.Context, runner step.Runner, input json.RawMessage) (s surveyed, problems []api.Problem, failure *api.Error) {
-	//workflowcheck:ignore it only reads its argument and the rules of time zones: see docs/upgrading.md
+	//workflowcheck:ignore it only reads its argument and the rules of time zones: see docs/contributing/compatibility.md
 	file, problems := wavefile.Read(input)
 	s.doc = file.Wave
 	if problems != nil {
@@ -48,7 +48,7 @@ func surveyWave(ctx workflow.Context, runner step.Runner, input json.RawMessage)
 	for _, vm := range s.VMs {
 		s.members, s.loads = append(s.members, s.all[vm.Member]), append(s.loads, vm.Load)
 	}
-	//workflowcheck:ignore it only reads the rules of time zones: see docs/upgrading.md
+	//workflowcheck:ignore it only reads the rules of time zones: see docs/contributing/compatibility.md
 	s.settings = wavefile.Settings(s.doc, s.Limits, s.Samples)
 	return s, s.Problems, nil
 }

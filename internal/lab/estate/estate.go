@@ -26,7 +26,7 @@ const (
 	maxWriteRate = 1024
 )
 
-// The faults that a VM can be given. docs/lab.md describes each.
+// The faults that a VM can be given. docs/contributing/lab.md describes each.
 const (
 	TransferFails       = "transfer-fails"
 	TransferFailsOnce   = "transfer-fails-once"
@@ -46,13 +46,14 @@ const (
 	ShutdownLate        = "shutdown-late"
 	BootFails           = "boot-fails"
 	GuestHangs          = "guest-hangs"
+	FirstTargetHangs    = "first-target-hangs"
 	TrackingLies        = "tracking-lies"
 	TrackingResets      = "tracking-resets"
 )
 
 var faults = []string{
 	TransferFails, TransferFailsOnce, FirstDiskFails, FirstDiskFailsOnce, FirstDiskStallsOnce, ExportDisabled, ExportEndsEarly, TransferStalls, CloneStalls, DataVolumeFails,
-	ExportEmpty, SecondDiskEmpty, CutoverFailsOnce, NoDisks, ShutdownIgnored, ShutdownLate, BootFails, GuestHangs, TrackingLies, TrackingResets,
+	ExportEmpty, SecondDiskEmpty, CutoverFailsOnce, NoDisks, ShutdownIgnored, ShutdownLate, BootFails, GuestHangs, FirstTargetHangs, TrackingLies, TrackingResets,
 }
 
 // What has become of a mounted image's file.
@@ -280,8 +281,8 @@ func (vm VM) Complete() (VM, error) {
 		return vm, fmt.Errorf("iso and floppy are %s or %s", Present, Missing)
 	case !(vm.Writes.MiBPerSecond >= 0 && vm.Writes.MiBPerSecond <= maxWriteRate):
 		return vm, fmt.Errorf("writes.mibPerSecond must be from 0 to %d", maxWriteRate)
-	case vm.Boots && vm.Fault == GuestHangs:
-		return vm, fmt.Errorf("fault %s is for a guest that does not boot: remove it, or boots", GuestHangs)
+	case vm.Boots && (vm.Fault == GuestHangs || vm.Fault == FirstTargetHangs):
+		return vm, fmt.Errorf("fault %s is for a guest that does not boot: remove it, or boots", vm.Fault)
 	}
 	for i := range vm.Disks {
 		if err := vm.Disks[i].complete(); err != nil {

@@ -37,6 +37,8 @@ type kubevirt struct {
 	// addresses counts the addresses given out. guests holds each simulated guest's context.CancelFunc.
 	addresses atomic.Uint32
 	guests    sync.Map
+	// firstTargets has the UID of the first instance of each estate VM whose first target hangs.
+	firstTargets sync.Map
 }
 
 // guest is what is on a VM's volumes.
@@ -179,6 +181,11 @@ func (s *kubevirt) launch(ctx context.Context, vm *control.VM, vmi *control.VMI,
 	adapters, err := settleAdapters(&spec, vm.Spec.Template.Metadata.Annotations)
 	if err != nil {
 		return bootError{err}
+	}
+	if guest.Fault == estate.FirstTargetHangs && vm.Labels[k8sclient.RehearsalLabel] == "" {
+		if first, _ := s.firstTargets.LoadOrStore(guest.Name, vmi.UID); first == vmi.UID {
+			guest.Fault = estate.GuestHangs
+		}
 	}
 	console := consoleOf(guest)
 	if guest.Boots {

@@ -11,7 +11,7 @@ var ErrOtherTerms = api.Errorf(api.CodeRefused, "The cutover is already approved
 
 // ApprovalOf reads the times of a decision.
 func ApprovalOf(d api.Decision, now time.Time) (api.Approval, *api.Error) {
-	//workflowcheck:ignore it only reads the rules of time zones: see docs/upgrading.md
+	//workflowcheck:ignore it only reads the rules of time zones: see docs/contributing/compatibility.md
 	return d.Approval(now)
 }
 
