@@ -18,7 +18,7 @@ const DefaultHold = 14 * 24 * time.Hour
 // RetireInput asks for the source of a successful import to be quarantined, or destroyed.
 type RetireInput struct {
 	ImportRef
-	// Destroy deletes the source and its disks. ConfirmName must then be the name that the VM was imported under.
+	// Destroy deletes the source and its disks. ConfirmName must then be the name that the VM was imported under. A dry run may leave it out.
 	Destroy     bool   `json:"destroy,omitempty"`
 	ConfirmName string `json:"confirmName,omitempty"`
 	// Hold replaces DefaultHold. With "0s" the source need not have been in quarantine.
@@ -47,7 +47,7 @@ func (in RetireInput) Validate() *Error {
 		problems = append(problems, faultIn("hold", "hold is %q: write a duration in hours or less, such as 72h or 0s", in.Hold))
 	}
 	switch {
-	case in.Destroy && in.ConfirmName == "":
+	case in.Destroy && in.ConfirmName == "" && !in.DryRun:
 		problems = append(problems, errors.New("destroy needs the VM's name in --confirm-name (confirmName)"))
 	case !in.Destroy && (in.ConfirmName != "" || in.Hold != "" || in.DiscardChanges):
 		problems = append(problems, errors.New("--confirm-name (confirmName), --hold (hold) and --discard-changes (discardChanges) go only with destroy"))

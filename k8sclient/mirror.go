@@ -3,17 +3,21 @@ package k8sclient
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
 
 // Mirror is a summary of each object of a set, kept up to date by a watch.
-// It can lag, so nothing is started, stopped or deleted on its word alone.
+// It can lag, so it never decides which copy runs, or what is deleted.
 type Mirror[S any] struct {
 	store    cache.Store
 	informer cache.Controller
+	// watching is true while a watch is open.
+	watching atomic.Bool
 }
 
 type summarized[S any] struct {
@@ -21,12 +25,32 @@ type summarized[S any] struct {
 	summary S
 }
 
+// notedWatch notes its own end. An informer stops each watch that it is done with, also one that has broken.
+type notedWatch struct {
+	watch.Interface
+	open *atomic.Bool
+}
+
+func (w *notedWatch) Stop() {
+	w.open.Store(false)
+	w.Interface.Stop()
+}
+
 // NewMirror follows the objects that match a label selector until ctx ends, and keeps only what summarize makes of each.
 func NewMirror[T, S any](ctx context.Context, o Objects[T], selector string, summarize func(*T) S) *Mirror[S] {
 	m := &Mirror[S]{}
+	source := o.client.listWatch(feedKey{o.kind.resource(), o.namespace, selector})
+	open := source.WatchFuncWithContext
+	source.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		opened, err := open(ctx, options)
+		if m.watching.Store(err == nil); err != nil {
+			return nil, err
+		}
+		return &notedWatch{opened, &m.watching}, nil
+	}
 	m.store, m.informer = cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: &unstructured.Unstructured{}, Handler: cache.ResourceEventHandlerFuncs{},
-		ListerWatcher: o.client.listWatch(feedKey{o.kind.resource(), o.namespace, selector}),
+		ListerWatcher: source,
 		Transform: func(object any) (any, error) {
 			whole, ok := object.(*unstructured.Unstructured)
 			if !ok {
@@ -58,6 +82,9 @@ func SharedMirror[T, S any](o Objects[T], selector string, summarize func(*T) S)
 
 // Loaded reports whether the whole set has been read once.
 func (m *Mirror[S]) Loaded() bool { return m.informer.HasSynced() }
+
+// Current reports whether the set has been read and is being watched, so that it lags only by what is on its way.
+func (m *Mirror[S]) Current() bool { return m.Loaded() && m.watching.Load() }
 
 // List returns the summaries, in no order.
 func (m *Mirror[S]) List() (summaries []S) {

@@ -133,7 +133,7 @@ func (r request) explain(err error) error {
 }
 
 func (r request) tooLate() error {
-	return api.Errorf(api.CodeRefused, "It is too late: %s has ended.", r.run.WorkflowID)
+	return api.Errorf(api.CodeRefused, "It is too late: %s has ended. To go back from what it has moved, run `vmferry rollback`.", r.run.WorkflowID)
 }
 
 func hasEnded(err error) bool {

@@ -45,7 +45,7 @@ func (t *takeover) awaitOthers(ctx context.Context) error {
 	}
 	abandoned, err := t.Abandoned(ctx, t.Record.Holder)
 	if err == nil && t.Record.Holder != nil && !abandoned && !t.in.AfterReset {
-		return api.Errorf(api.CodeImportInProgress, "Workflow %s is still open, so send it the signal instead: cancel before the commit, or rollback after it.", text.Shell(t.Record.Holder.WorkflowID))
+		return api.Errorf(api.CodeImportInProgress, "Workflow %s is still open. Run `vmferry cancel %[1]s` before its commit, or `vmferry rollback %[1]s` after it.", text.Shell(t.Record.Holder.WorkflowID))
 	}
 	return err
 }

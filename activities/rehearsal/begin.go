@@ -3,6 +3,7 @@ package rehearsal
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/vmferry/vmferry/activities"
 	"github.com/vmferry/vmferry/activities/checks"
@@ -12,6 +13,7 @@ import (
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/engine"
 	"github.com/vmferry/vmferry/internal/record"
+	"github.com/vmferry/vmferry/internal/rules/machine"
 	"github.com/vmferry/vmferry/internal/rules/naming"
 	"github.com/vmferry/vmferry/internal/view/text"
 )
@@ -135,6 +137,10 @@ func (s steps) check(ctx context.Context, imp *execution.Import, want api.Expect
 	imp.Record.Transfer.Engine = e.Name()
 	if err := preflight.CheckRehearsal(ctx, imp, e, want); err != nil {
 		return err
+	}
+	if lender != nil && !slices.EqualFunc(lender.VM.LeftOut, imp.Record.VM.LeftOut, machine.Disk.Is) {
+		return api.Errorf(api.CodeImportInProgress, "The rehearsal clones the copy of import %s, so it must leave out the same disks: %q. Give it the import's --leave-out-disk (leaveOutDisks).",
+			execution.Describe(lender), lender.Input.LeaveOutDisks)
 	}
 	if err := checkCanIsolate(ctx, imp); err != nil || lender != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/vmferry/vmferry/internal/record"
 	"github.com/vmferry/vmferry/internal/rules/machine"
 	"github.com/vmferry/vmferry/internal/rules/timing"
+	"github.com/vmferry/vmferry/internal/view/present"
 	"github.com/vmferry/vmferry/internal/view/text"
 )
 
@@ -121,9 +122,9 @@ func checkDestroyable(ctx context.Context, imp *execution.Import, vcenter *vsphe
 	switch r := imp.Record.Retirement; {
 	case hold == 0:
 	case r == nil || r.QuarantinedAt.IsZero():
-		return api.Errorf(api.CodeHoldNotOver, "The source must first spend %s in quarantine. Begin that with `vmferry retire %s`, or shorten it with --hold (hold).", hold, id)
+		return api.Errorf(api.CodeHoldNotOver, "The source must first spend %s in quarantine. Begin that with `vmferry retire %s`, or shorten it with --hold (hold).", present.Length(hold), id)
 	case time.Since(r.QuarantinedAt) < hold:
-		return api.Errorf(api.CodeHoldNotOver, "The source is held in quarantine until %s. Wait, or shorten the period of %s with --hold (hold).", api.FormatTime(r.QuarantinedAt.Add(hold)), hold)
+		return api.Errorf(api.CodeHoldNotOver, "The source is held in quarantine until %s. Wait, or shorten the period of %s with --hold (hold).", api.FormatTime(r.QuarantinedAt.Add(hold)), present.Length(hold))
 	}
 	if !machine.SameDisks(vm, imp.Record.VM) || slices.ContainsFunc(vm.Disks, func(d machine.Disk) bool { return d.Shared || d.RDM }) {
 		return api.Errorf(api.CodeSourceChanged, "The source's disks are no longer the ones that were copied, or are shared, and destroying it would delete them. Look at %s in vCenter.", vm.ID)

@@ -56,7 +56,7 @@ func beginRetirement(ctx context.Context, run *execution.Run, in activities.Reti
 			return nil, api.Errorf(api.CodeRefused, "%s is an upload, which has no source VM to retire.", rec.ID)
 		case !rec.Imported():
 			return nil, api.Errorf(api.CodeRefused, "Import %s ended %s, so its source is the active copy. Only the source of a successful import can be retired.", rec.ID, rec.Outcome)
-		case in.Input.Destroy && in.Input.ConfirmName != rec.VM.Name:
+		case in.Input.Destroy && in.Input.ConfirmName != rec.VM.Name && (in.Input.ConfirmName != "" || !in.Input.DryRun):
 			return nil, api.Errorf(api.CodeRefused, "%q is not the name that the source of %s was imported under, so it was not destroyed. `vmferry report %s` shows the name.",
 				in.Input.ConfirmName, rec.ID, text.Shell(rec.ID))
 		}

@@ -79,6 +79,7 @@ func (a *app) assessAs(ctx context.Context, s *survey, args []string, base api.I
 	if failure := (api.ImportsToCheck{Source: "any", Imports: []api.ImportInput{base}}).Validate(); failure != nil {
 		return assessment, failure
 	}
+	s.imported, s.skipImported = map[string]bool{}, true
 	assessment, err = a.assess(ctx, s, args, func(first assess.Assessment) ([]api.ImportInput, *mapping.Chain, error) {
 		ofSource, err := s.source.Maps()
 		chain := mapping.Networks(base, ofSource)

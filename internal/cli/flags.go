@@ -54,7 +54,7 @@ func serviceFlags(flags *pflag.FlagSet, options *worker.Options) {
 	flags.StringVar(&options.InventoryURL, "inventory-url", "", "address of Forklift's inventory, instead of its Service")
 	flags.StringVar(&options.InventoryCAFile, "inventory-ca-file", "", "CA of Forklift's inventory, instead of the one in its Secret")
 	flags.StringVar(&options.InventoryServerName, "inventory-server-name", "", "name in the inventory's certificate, if not the URL's host")
-	flags.StringVar(&options.ToolsImage, "tools-image", "", "image of the Jobs that adapt guests and probe them on their own networks")
+	flags.StringVar(&options.ToolsImage, "tools-image", "", "image of the mover, and of the Jobs that adapt guests and probe networks; rehearsals need it too")
 	flags.StringVar(&options.VirtioWinImage, "virtio-win-image", "", "image with the Windows drivers for --adapt virt-v2v, in /usr/share/virtio-win")
 	flags.StringSliceVar(&options.ImagePullSecrets, "image-pull-secrets", nil, "Secrets of the staging namespace with which to pull those images")
 	envFlag(flags, "tools-image", "virtio-win-image", "image-pull-secrets")

@@ -24,7 +24,7 @@ func (a *app) rollbackCommand() *cobra.Command {
 		}
 		switch run, err := c.Find(ctx, id); {
 		case err == nil && run.Wave && v.source == "":
-			return a.rollBackWave(ctx, c, run, &v)
+			return a.rollBackWithRetries(ctx, c, id, run, &v)
 		case v.VM != "":
 			return cmp.Or(err, usagef("%s is an import, and only a wave takes --vm", id))
 		case err == nil && !run.Wave:

@@ -30,9 +30,10 @@ func (a *app) retireCommand() *cobra.Command {
 			return a.refuse(api.ImportStatus{ID: id}, err)
 		case wave.Imports != nil:
 			return a.retireWave(ctx, c, id, wave, &v, in)
+		case in.DryRun:
 		case in.Destroy && in.ConfirmName == "":
 			in.ConfirmName, err = a.askName(ctx, "--destroy", fmt.Sprintf("This deletes the source of %s and its disks. There is no rollback after it.", id), "the name that the VM was imported under")
-		case !in.Destroy && !v.yes && !in.DryRun:
+		case !in.Destroy && !v.yes:
 			err = a.confirm(ctx, fmt.Sprintf("Rename the source of %s and disconnect its network adapters?", id))
 		}
 		if err != nil {

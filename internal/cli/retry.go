@@ -27,7 +27,7 @@ func (a *app) retryCommand() *cobra.Command {
 		case !in.DeleteDisks && !v.yes && !isTerminal(a.in):
 			err = usagef("a retry deletes the halted VMInstance that a rollback left, and keeps its disks: confirm it with --yes")
 		case !in.DeleteDisks && !v.yes:
-			err = a.confirm(ctx, fmt.Sprintf("Delete the halted VMInstances of %s, keep their disks, and import again?", about))
+			err = a.confirm(ctx, fmt.Sprintf("Delete the halted VMInstances of %s, with any state of their TPMs, keep their disks, and import again?", about))
 		}
 		if err != nil {
 			return err
@@ -54,7 +54,7 @@ func (a *app) retryCommand() *cobra.Command {
 	cmd.Long = `Import a VM or an app again that is back on its source, with the settings that it had.
 
 The halted VMInstance that a rollback left is deleted, because it holds the VM's name and
-MAC addresses. Its disks are kept, unless you give --delete-disks.
+MAC addresses. Any state of its TPM goes with it. Its disks are kept, unless you give --delete-disks.
 
 The retry has no windows, and waits for a new approval unless --cutover says otherwise.`
 	cmd.Example = `  vmferry retry import-prod-vm-42

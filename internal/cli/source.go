@@ -88,7 +88,7 @@ func (a *app) sourceAddCommand() *cobra.Command {
 	flags.BoolVar(&fromStdin, "password-stdin", false, "read the password from standard input")
 	flags.StringVar(&caFile, "ca-file", "", "vCenter's CA certificate")
 	flags.BoolVar(&s.Insecure, "insecure", false, "do not verify vCenter's certificate")
-	flags.StringVar(&s.VDDKImage, "vddk-image", "", "container image with OpenVDDK or VMware's VDDK, for the mover and Forklift; without one, imports are cold, by the direct engine")
+	flags.StringVar(&s.VDDKImage, "vddk-image", "", "container image with OpenVDDK or VMware's VDDK, for the mover and Forklift; without one, imports are cold, by the direct engine; none removes it")
 	flags.StringVar(&s.BandwidthLimit, "bandwidth-limit", "", "`rate` of all the movers together, and of the direct engine in each worker, as in 50MiB/s or 400Mbit/s, or none")
 	flags.StringArrayVar(&hostAddresses, "host-address", nil, "where the direct engine and the mover reach an ESXi host, as `HOST=ADDRESS[:PORT]`, or none; repeatable")
 	flags.IntVar(&s.MaxDisksPerHost, "max-disks-per-host", 0, fmt.Sprintf("disks copied at once from one ESXi host, by all imports (default %d)", api.DefaultMaxDisksPerHost))
@@ -103,7 +103,7 @@ func (a *app) sourceAddCommand() *cobra.Command {
 
 // withoutNone drops the settings that were given as "none", which is how one that was saved earlier is removed.
 func withoutNone(s source.Source) source.Source {
-	for _, setting := range []*string{&s.BandwidthLimit, &s.HostAddresses} {
+	for _, setting := range []*string{&s.VDDKImage, &s.BandwidthLimit, &s.HostAddresses} {
 		if strings.EqualFold(*setting, "none") {
 			*setting = ""
 		}

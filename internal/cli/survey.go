@@ -33,8 +33,9 @@ type survey struct {
 	registered bool
 	// groupTag is a category of tags to read besides the filter's.
 	groupTag string
-	// imported, unless it is nil, gets the ids of the source's VMs that have moved.
-	imported map[string]bool
+	// imported, unless it is nil, gets the ids of the source's VMs that have moved. With skipImported they get no verdict.
+	imported     map[string]bool
+	skipImported bool
 	// origin names the file or the vCenter, once it has been read.
 	origin string
 }
@@ -82,7 +83,11 @@ func (a *app) assess(ctx context.Context, s *survey, args []string, imports impo
 
 func (s *survey) judge(estate machine.Estate, live *assess.Live) (assess.Assessment, error) {
 	intent := readiness.Intent{Engine: cmp.Or(s.engine, s.defaultEngine), ForceStop: s.forceStopAfter != ""}
-	return assess.Assess(estate, assess.Options{Filter: s.filter, Intent: intent, Live: live})
+	options := assess.Options{Filter: s.filter, Intent: intent, Live: live}
+	if s.skipImported {
+		options.Moved = s.imported
+	}
+	return assess.Assess(estate, options)
 }
 
 func (a *app) readEstate(ctx context.Context, s *survey, args []string) (estate machine.Estate, err error) {

@@ -65,7 +65,8 @@ func (a *app) retireWave(ctx context.Context, c *starter.Client, id string, foun
 	}
 	if outcome == nil {
 		if result.Retired, result.Refused = retireEach(ctx, c, due, in); result.Refused != nil {
-			outcome = fmt.Errorf("%d of %s could not be retired. See to those, and run this again", len(result.Refused), text.Count(len(due), "source"))
+			were := map[bool]string{false: "could not be retired", true: "would be refused"}[in.DryRun]
+			outcome = fmt.Errorf("%d of %s %s. See to those, and run this again", len(result.Refused), text.Count(len(due), "source"), were)
 		}
 	}
 	if ctx.Err() != nil {
@@ -87,7 +88,7 @@ func (a *app) confirmWaveRetirement(ctx context.Context, id string, due []api.Im
 		}
 	}
 	switch {
-	case !in.Destroy && (v.yes || in.DryRun):
+	case in.DryRun || !in.Destroy && v.yes:
 		return nil
 	case !in.Destroy:
 		return a.confirm(ctx, fmt.Sprintf("Rename the %s and disconnect their network adapters?", about))

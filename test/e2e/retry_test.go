@@ -56,7 +56,9 @@ func TestARetriedVMKeepsItsNameAndItsOldDisksUnlessToldOtherwise(t *testing.T) {
 		}
 		return nil
 	})
+	s.apply(fmt.Sprintf("{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: saved, labels: {vmferry.io/import: %q}}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}", s.record().Key))
 	s.ok(deleting...)
+	assert.Contains(t, s.inTenant(), "PersistentVolumeClaim/saved", "the tenant's own copy has the import's label")
 	eventually(t, func() error {
 		if _, err := os.Stat(second); err == nil {
 			return fmt.Errorf("%s is still there", second)
@@ -96,4 +98,23 @@ func TestAnAppIsRetriedAsOneAndItsWaveIsRetiredWhole(t *testing.T) {
 		return nil
 	})
 	assert.Equal(t, []bool{true, false, false}, []bool{lone.exists(), app[0].exists(), app[1].exists()})
+}
+
+func TestARollbackOfAWaveTakesItsRetriesBackToo(t *testing.T) {
+	f := quickWave(t)
+	s := f.app(api.App{Name: "crm"}, one)[0][0]
+	f.exits(0, "wave", "start", f.path())
+	f.exits(0, "rollback", f.Name, "--yes")
+
+	f.exits(0, "retry", f.Name, "--app", "crm", "--cutover", "auto", "--yes")
+	require.False(t, s.on())
+	eventually(t, func() error {
+		if said := f.command(t, "", vmferry, "status", f.Name).stderr; !strings.Contains(said, "It was followed by") {
+			return fmt.Errorf("the retry is not listed yet: %s", said)
+		}
+		return nil
+	})
+	f.exits(0, "rollback", f.Name, "--yes")
+	assert.True(t, s.on(), sourceLeftOff)
+	assert.False(t, s.targetRuns())
 }

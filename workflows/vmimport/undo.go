@@ -151,7 +151,7 @@ func (b *wayBack) rollBack(ctx workflow.Context, cause *api.Error) {
 	source := b.restore(ctx, true, "The target is halted, and the source may be off.")
 	b.hooks.afterRollback(ctx, true)
 	situation := fmt.Sprintf("Rolled back. %s VMInstance %s/%s is halted and its disks are kept: writes made since the cutover are only there. "+
-		"To import the VM again, choose another name, or delete that VMInstance and its VMDisks first. No wave takes it until `vmferry release %s`.",
+		"`vmferry retry %s` imports the VM again, and keeps those disks. No wave takes it until then, or until `vmferry release`.",
 		source, b.tracker.Target.Namespace, b.tracker.Target.Name, text.Shell(b.tracker.ID))
 	status.Insist(ctx, b.tracker, transfer.Delete, b.record.Ref, situation)
 	b.record.Close(ctx, api.PhaseRolledBack, cause, situation)

@@ -49,7 +49,7 @@ func (c Cluster) CheckReleaseRights(ctx context.Context, namespace string) error
 }
 
 // ShardOf reads the helm-controller that a tenant's releases go to. Each import adds to those, so they come from a watch,
-// and are listed only if that shows no free worker.
+// and are listed only if that is broken or shows no free worker.
 func (c Cluster) ShardOf(ctx context.Context, namespace string) (readiness.Shard, error) {
 	tenant, err := k8sclient.Namespaces.In(c.Kube, "").Get(ctx, namespace)
 	if err != nil {
@@ -64,7 +64,7 @@ func (c Cluster) ShardOf(ctx context.Context, namespace string) (readiness.Shard
 	if err != nil {
 		return shard, err
 	}
-	if watched := k8sclient.SharedMirror(all, selector, standingOf); watched.Loaded() {
+	if watched := k8sclient.SharedMirror(all, selector, standingOf); watched.Current() {
 		if shard.Releases = releasesNow(watched.List()); shard.Check() == nil {
 			return shard, nil
 		}

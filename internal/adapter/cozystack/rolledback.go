@@ -2,7 +2,10 @@ package cozystack
 
 import (
 	"context"
-	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vmferry/vmferry/k8sclient"
 )
 
 // InUse says why the target of an import that was rolled back may not be removed, or returns "".
@@ -37,14 +40,49 @@ func (t Target) DeleteRolledBack(ctx context.Context, copied []Volume, withDisks
 	if err := t.RememberRun(ctx, use); err != nil {
 		return "", "", err
 	}
-	if left, err := instances.In(t.Kube, t.Namespace).DeleteAll(ctx, t.Owner.Selector()); len(left) > 0 || err != nil {
-		return "the deletion of " + strings.Join(left, ", "), "", err
+	if pending, err := deleteNamed(ctx, instances.In(t.Kube, t.Namespace), t.Owner, "VMInstance", t.Name); pending != "" || err != nil {
+		return pending, "", err
 	}
 	if rendered := use.Find(func(u User) bool { return u.Ours || u.OnOurDisks && u.outlivesOurs() }); rendered != nil {
 		return "the deletion of " + rendered.String(), "", nil
 	}
 	if withDisks {
-		pending, err = t.delete(ctx)
+		pending, err = t.deleteNamedDisks(ctx)
 	}
 	return pending, "", err
+}
+
+// deleteNamedDisks goes in the order in which one part needs the next.
+func (t Target) deleteNamedDisks(ctx context.Context) (pending string, err error) {
+	var claims []string
+	for _, disk := range t.Disks {
+		claims = append(claims, DiskClaim(disk))
+	}
+	if pending, err = deleteNamed(ctx, disks.In(t.Kube, t.Namespace), t.Owner, "VMDisk", t.Disks...); pending != "" || err != nil {
+		return pending, err
+	}
+	if pending, err = deleteNamed(ctx, dataVolumes.In(t.Kube, t.Namespace), t.Owner, "DataVolume", claims...); pending != "" || err != nil {
+		return pending, err
+	}
+	return deleteNamed(ctx, k8sclient.Claims.In(t.Kube, t.Namespace), t.Owner, "claim", claims...)
+}
+
+// deletable is the apps or the objects of one kind in a namespace.
+type deletable[T any] interface {
+	Get(ctx context.Context, name string) (*T, error)
+	Delete(ctx context.Context, object *T, propagation metav1.DeletionPropagation) error
+}
+
+// deleteNamed asks for the name as well as the label. The tenant has had these objects, and may have saved a disk in a copy of one, label and all.
+func deleteNamed[T any](ctx context.Context, all deletable[T], owner k8sclient.Owner, kind string, names ...string) (pending string, err error) {
+	for _, name := range names {
+		found, err := all.Get(ctx, name)
+		if err == nil && found != nil && owner.Owns(any(found).(metav1.Object)) {
+			pending, err = "the deletion of "+kind+" "+name, all.Delete(ctx, found, metav1.DeletePropagationBackground)
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	return pending, nil
 }

@@ -34,7 +34,7 @@ func (v *VCenter) CheckExportable(ctx context.Context, id string) (warnings []st
 	devices := object.VirtualDeviceList(config.Hardware.Device)
 	if config.KeyId != nil || len(devices.SelectByType((*types.VirtualTPM)(nil))) > 0 {
 		return nil, api.Errorf(api.CodeDeviceUnsupported,
-			"vSphere does not export a VM that has a vTPM or is encrypted, so the direct engine cannot copy it. Use --engine forklift, or suspend BitLocker, remove the vTPM and decrypt the VM.")
+			"vSphere does not export a VM that has a vTPM or is encrypted, so the direct engine cannot copy it. Use --engine forklift or --engine mover, or suspend BitLocker, remove the vTPM and decrypt the VM.")
 	}
 	// vCenter also lists the methods that a VM's state rules out, so the list says something only of one that is simply off.
 	simplyOff := raw.Runtime.PowerState == types.VirtualMachinePowerStatePoweredOff && raw.Runtime.ConnectionState == types.VirtualMachineConnectionStateConnected &&

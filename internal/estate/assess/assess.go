@@ -34,7 +34,7 @@ type Assessment struct {
 	Notes []string `json:"notes"`
 	// Checklist is what no survey of VMs can show, for a person to check.
 	Checklist []string `json:"checklist"`
-	// Others are the templates, and the VMs that the filter left out. They have no verdict.
+	// Others are the templates, the VMs that have moved, and those that the filter left out. They have no verdict.
 	Others []VM `json:"-"`
 }
 
@@ -93,6 +93,8 @@ type Options struct {
 	readiness.Intent
 	// Live is nil unless the estate is that of a source.
 	Live *Live
+	// Moved has the ids of VMs that have been imported, and so get no verdict.
+	Moved map[string]bool
 }
 
 // Assess judges the VMs that pass the filter, and fails only if none does.
@@ -103,7 +105,7 @@ func Assess(estate machine.Estate, options Options) (Assessment, error) {
 	if err != nil {
 		return a, err
 	}
-	all := named(estate.VMs)
+	all, moved := named(estate.VMs), 0
 	a.VMs = all[:0]
 	for _, vm := range all {
 		switch kept := keep(vm.Source); {
@@ -112,16 +114,22 @@ func Assess(estate machine.Estate, options Options) (Assessment, error) {
 		case vm.Source.Template:
 			a.Others = append(a.Others, vm)
 			a.Totals.Templates++
+		case options.Moved[vm.ID]:
+			a.Others = append(a.Others, vm)
+			moved++
 		default:
 			vm.judge(&options)
 			a.VMs = append(a.VMs, vm)
 			a.Totals.add(vm)
 		}
 	}
-	if a.Totals.VMs+a.Totals.Templates == 0 && len(estate.VMs) > 0 {
+	if a.Totals.VMs+a.Totals.Templates+moved == 0 && len(estate.VMs) > 0 {
 		return a, errNoneMatchAll
 	}
 	a.Notes = append([]string{}, slices.Concat(estate.Notes, options.Filter.blindSpots(estate.VMs), gaps(a.VMs))...)
+	if moved > 0 {
+		a.Notes = append(a.Notes, fmt.Sprintf("VMs that have been imported already are left out: %d.", moved))
+	}
 	a.Checklist = checklist(a.VMs, options.Engine)
 	return a, nil
 }

@@ -13,6 +13,9 @@ import (
 
 // Rows is the report as a table for a spreadsheet, with a heading and one row for each import.
 func (r Report) Rows() [][]string {
+	if len(r.Imports) == 0 && len(r.Rehearsals) > 0 {
+		return rehearsalRows(r.Rehearsals)
+	}
 	rows := [][]string{{
 		"id", "wave", "app", "source", "vm", "vmId", "path", "namespace", "target", "engine", "mode", "bytes", "outcome", "errorCode", "error",
 		"approvedBy", "ticket", "approvedAt", "startedAt", "endedAt", "expectedDowntimeSeconds", "downtimeSeconds", "stillDown", "checks",
@@ -23,17 +26,14 @@ func (r Report) Rows() [][]string {
 	rows[0] = append(append(rows[0], adapterColumns...), "compared")
 	for _, i := range r.Imports {
 		approval, failure := cmp.Or(i.Approval, &api.Approval{}), cmp.Or(i.Error, &api.Error{})
-		var checks, events []string
-		for _, check := range i.Checks {
-			checks = append(checks, check.String())
-		}
+		var events []string
 		for _, event := range i.Timeline {
 			events = append(events, strings.TrimSpace(stamp(event.At)+" "+event.What+" "+Attribution(event)))
 		}
 		rows = append(rows, []string{
 			i.ID, i.Wave, i.App, i.Source.VCenter, i.Source.Name, i.Source.ID, i.Source.Path, i.Target.Namespace, i.Target.Name, i.Engine, i.Mode, fmt.Sprint(i.Bytes),
 			string(i.Phase), string(failure.Code), failure.Message, approval.By, approval.Ticket, stamp(approval.GivenAt), stamp(i.StartedAt), stamp(i.EndedAt),
-			seconds(i.ExpectedDowntime), seconds(i.Downtime), fmt.Sprint(i.StillDown()), strings.Join(checks, " | "),
+			seconds(i.ExpectedDowntime), seconds(i.Downtime), fmt.Sprint(i.StillDown()), checksCell(i.Checks),
 			fmt.Sprint(i.Superseded), i.Retirement, strings.Join(i.LeftBehind, " | "), strings.Join(i.NotCarriedOver, " | "), strings.Join(events, " | "), i.Fence,
 			fmt.Sprint(i.Unverified), i.Held,
 			strings.Join(i.GuestText(), " | "),
@@ -130,4 +130,24 @@ func (i Import) Approver() string {
 		return ""
 	}
 	return cmp.Or(i.Approval.By, "(no name)")
+}
+
+// rehearsalRows are those of a report that has no import, as a rehearsal's has not.
+func rehearsalRows(rehearsals []Rehearsal) [][]string {
+	rows := [][]string{{"id", "wave", "app", "source", "vm", "vmId", "result", "at", "errorCode", "error", "checks", "bootSeconds"}}
+	for _, r := range rehearsals {
+		failure := cmp.Or(r.Error, &api.Error{})
+		rows = append(rows, []string{
+			r.ID, r.Wave, r.App, r.Source.VCenter, r.Source.Name, r.Source.ID, r.ResultText(), stamp(r.At), string(failure.Code), failure.Message, checksCell(r.Checks), seconds(r.BootTook),
+		})
+	}
+	return rows
+}
+
+func checksCell(checks []Check) string {
+	var texts []string
+	for _, check := range checks {
+		texts = append(texts, check.String())
+	}
+	return strings.Join(texts, " | ")
 }

@@ -57,15 +57,16 @@ func (s *System) fixInstallDevices() error {
 
 func renameInstallDevices(r *renaming, line string) string {
 	return devicePath.ReplaceAllStringFunc(line, func(name string) string {
-		if !isHardwareName(name) || strings.HasPrefix(name, r.diskPrefix()) {
+		// A name of the target's kind means the same disk there, unless one before it is left out.
+		if !isHardwareName(name) || strings.HasPrefix(name, r.diskPrefix()) && len(r.plan.LeftOut) == 0 {
 			return name
 		}
 		disk, partition := r.devices.place(name)
-		if len(r.plan.Disks) == 1 && hardwareLink.MatchString(name) {
+		if len(r.devices.disks) == 1 && hardwareLink.MatchString(name) {
 			disk = 0
 		}
 		// GRUB writes to the start of that disk, so only the one that boots may be taken on a guess.
-		if disk == volume.NoDisk || disk != 0 && r.devices.movesWithOrder(name) {
+		if disk == volume.NoDisk || disk >= r.devices.copied || disk != 0 && r.devices.movesWithOrder(name) {
 			r.risk("%s has GRUB installed to %s, which the target will not have. Choose its disk anew before GRUB is next updated.", r.path, name)
 			return name
 		}
@@ -73,7 +74,9 @@ func renameInstallDevices(r *renaming, line string) string {
 		if partition > 0 {
 			renamed += strconv.Itoa(partition)
 		}
-		r.did("%s became %s", name, renamed)
+		if renamed != name {
+			r.did("%s became %s", name, renamed)
+		}
 		return renamed
 	})
 }

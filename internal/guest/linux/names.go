@@ -98,12 +98,16 @@ func replaceField(line string, n int, with string) string {
 // goneOnTarget matches the CD and floppy drives and VMware's shared folders.
 var goneOnTarget = regexp.MustCompile(`^(/dev/(sr\d+|scd\d+|cdrom\d*|dvd\d*|fd\d+)$|\.host:|vmhgfs)`)
 
+func withNofail(entry fstabEntry, line string) string {
+	return replaceField(line, 3, strings.TrimPrefix(strings.Join(entry.options, ",")+",nofail", ","))
+}
+
 func (s *System) fixFstab() error {
 	return s.edit(s.renameIn(func(r *renaming, line string) string {
 		entry, ok := parseFstabLine(line)
 		if ok && goneOnTarget.MatchString(entry.device) && !entry.optional() && entry.fsType != "" {
 			r.did("%s got nofail, as the target has no %s", entry.at, entry.device)
-			return replaceField(line, 3, strings.TrimPrefix(strings.Join(entry.options, ",")+",nofail", ","))
+			return withNofail(entry, line)
 		}
 		if !ok {
 			return line
@@ -137,6 +141,9 @@ func renameInCrypttab(r *renaming, line string) string {
 	if !isHardwareName(name) {
 		return line
 	}
+	if without, handled := r.withoutLeftOutName(name, line); handled {
+		return without
+	}
 	v, found := r.devices.find(name)
 	// Such a device is overwritten at each boot, so it must never be taken for one that may hold data.
 	overwritten := slices.ContainsFunc(options, func(option string) bool { return option == "swap" || strings.HasPrefix(option, "tmp") })
@@ -150,6 +157,9 @@ func renameInCrypttab(r *renaming, line string) string {
 	}
 	stable := r.rename(name, v, found, overwritten)
 	if overwritten && stable == name {
+		if len(r.plan.LeftOut) > 0 {
+			r.refuse("%s has %s overwritten at each boot, and with a disk left out that name may mean one that holds data", r.path, name)
+		}
 		r.risk("%s has %s overwritten at each boot. Check that the name means the same device on the target.", r.path, name)
 	}
 	return replaceField(line, 1, stable)

@@ -49,7 +49,10 @@ func (vm VM) LeavingOut(names []string) (VM, error) {
 // StillLeavingOut leaves out the very disks that were left out before. vSphere gives labels and slots out again,
 // so a disk that has taken the place of one of them is copied.
 func (vm VM) StillLeavingOut(before []Disk) VM {
-	return vm.without(func(d Disk) bool { return slices.ContainsFunc(before, d.Is) })
+	return vm.without(func(d Disk) bool {
+		// A clone on another datastore can pass for a disk that was moved, but it is in another slot.
+		return slices.ContainsFunc(before, func(was Disk) bool { return d.Is(was) && (d.Key == was.Key || d.BaseFile() == was.BaseFile()) })
+	})
 }
 
 func (vm VM) without(leftOut func(Disk) bool) VM {

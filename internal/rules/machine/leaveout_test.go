@@ -45,6 +45,10 @@ func TestADiskThatTakesThePlaceOfALeftOutOneIsCopied(t *testing.T) {
 	renumbered.Disks[1].Label = "Hard disk 2"
 	assert.Empty(t, renumbered.StillLeavingOut(before.LeftOut).LeftOut)
 
+	cloned := threeDisks()
+	cloned.Disks[2].UUID, cloned.Disks[2].Datastore = cloned.Disks[1].UUID, "other"
+	assert.Equal(t, cloned.Disks[1:2], cloned.StillLeavingOut(before.LeftOut).LeftOut, "only the clone that was named")
+
 	moved := threeDisks()
 	moved.Disks[1].File, moved.Disks[1].Datastore = "[other] db/db_1.vmdk", "other"
 	assert.Equal(t, moved.Disks[1:2], moved.StillLeavingOut(before.LeftOut).LeftOut)

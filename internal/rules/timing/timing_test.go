@@ -1,6 +1,8 @@
 package timing_test
 
 import (
+	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -26,4 +28,18 @@ func TestParseChangesOnlyWhatIsNamed(t *testing.T) {
 func TestAStallAllowsForConversion(t *testing.T) {
 	assert.Equal(t, 20*time.Minute, timing.Default().StallAfter(230<<30, 50))
 	assert.Equal(t, 80*time.Minute, timing.Default().StallAfter(230<<30, 99))
+}
+
+func TestTheChartAndTheManualHaveEveryDeadline(t *testing.T) {
+	_, err := timing.Parse("unknown=1s")
+	require.Error(t, err)
+	_, names, listed := strings.Cut(err.Error(), "use ")
+	require.True(t, listed)
+	for path, quote := range map[string]string{"deploy/chart/values.schema.json": `"`, "docs/worker.md": "`"} {
+		text, err := os.ReadFile("../../../" + path)
+		require.NoError(t, err)
+		for name := range strings.SplitSeq(names, ", ") {
+			assert.Contains(t, string(text), quote+name+quote, path)
+		}
+	}
 }

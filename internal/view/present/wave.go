@@ -31,12 +31,17 @@ func WaveCells(s *api.ImportStatus) [WaveColumns]string {
 		detail = "waiting for " + s.WaitingFor
 	}
 	if s.Rehearsed != nil && !s.Phase.Ended() {
-		detail = strings.TrimPrefix(detail+". Rehearsal "+LastRehearsal(s.Rehearsed), ". ")
+		detail = andThen(detail, "Rehearsal "+LastRehearsal(s.Rehearsed))
 	}
 	if len(s.Warnings) > 0 {
-		detail += ". " + s.Warnings[0]
+		detail = andThen(detail, s.Warnings[0])
 	}
 	return [WaveColumns]string{s.Source.Name, cmp.Or(s.App, "-"), TargetName(s.Target), Phase(*s), copied, detail}
+}
+
+// andThen adds a sentence to a text that may be empty, or may end in a full stop already.
+func andThen(first, next string) string {
+	return strings.TrimPrefix(strings.TrimSuffix(first, ".")+". "+next, ". ")
 }
 
 // WaveRows describes a wave as a whole. What is left of a window is given only if live.
