@@ -143,7 +143,8 @@ func (a *app) addSource(ctx context.Context, store source.Store, s source.Source
 			return fmt.Errorf("%w Nothing was saved", err)
 		}
 	}
-	if err := store.Put(ctx, withoutNone(s)); err != nil {
+	s = withoutNone(s)
+	if err := store.Put(ctx, s); err != nil {
 		return err
 	}
 	if s.VDDKImage == "" {

@@ -70,6 +70,15 @@ func TestChoicesThatCannotBeMeantAreRefusedWithTheirRow(t *testing.T) {
 	}
 }
 
+func TestASlipInAnAppsNameDoesNotSplitIt(t *testing.T) {
+	for _, slip := range []string{"crm.", "ｃｒｍ", "CRM;"} {
+		o := options()
+		o.Sheet = rows("db,crm,1", "web,"+slip+",2")
+		_, err := try(t, o, cold("db", 1), cold("web", 1))
+		assert.ErrorContains(t, err, `is spelt almost like "crm"`, slip)
+	}
+}
+
 func TestAVMThatIsOffIsLeftOutIfOthersWaitForItsChecks(t *testing.T) {
 	o := options()
 	o.Sheet = rows("db,shop,1", "web,shop,2", "last,wiki,2", "first,wiki,1")

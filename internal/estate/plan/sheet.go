@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/vmferry/vmferry/api"
 	"github.com/vmferry/vmferry/internal/estate/assess"
 	"github.com/vmferry/vmferry/internal/rules/machine"
@@ -32,10 +34,12 @@ type sheetReader struct {
 	estate *index
 	units  []*unit
 	apps   map[string]*unit
-	rows   map[*unit][]Row
-	listed map[*machine.Surveyed]Row
-	labels labels
-	errs   []error
+	// spellings has the first name of each app, by that name without slips of typing.
+	spellings map[string]string
+	rows      map[*unit][]Row
+	listed    map[*machine.Surveyed]Row
+	labels    labels
+	errs      []error
 }
 
 func (r *sheetReader) fail(row Row, format string, args ...any) {
@@ -45,7 +49,8 @@ func (r *sheetReader) fail(row Row, format string, args ...any) {
 }
 
 func (p *planner) groupBySheet(a assess.Assessment) ([]*unit, error) {
-	r := &sheetReader{planner: p, estate: newIndex(a), apps: map[string]*unit{}, rows: map[*unit][]Row{}, listed: map[*machine.Surveyed]Row{}, labels: newLabels(p.Sheet)}
+	r := &sheetReader{planner: p, estate: newIndex(a), apps: map[string]*unit{}, spellings: map[string]string{},
+		rows: map[*unit][]Row{}, listed: map[*machine.Surveyed]Row{}, labels: newLabels(p.Sheet)}
 	for _, row := range p.Sheet {
 		r.add(row)
 	}
@@ -100,6 +105,7 @@ func (r *sheetReader) add(row Row) {
 		u = &unit{app: strings.Join(strings.Fields(row.App), " ")}
 		if r.units = append(r.units, u); u.app != "" {
 			r.apps[fold(u.app)] = u
+			r.refuseSlip(row, u.app)
 		}
 	}
 	if wave := r.labels.of(row.Wave); u.wave != nil && wave != nil && wave != u.wave {
@@ -111,6 +117,15 @@ func (r *sheetReader) add(row Row) {
 		r.fail(row, "%s depends on another but has no app: give it an app of its own", m.Name)
 	}
 	u.members, r.rows[u] = append(u.members, m), append(r.rows[u], row)
+}
+
+// refuseSlip keeps a stray full stop, or letters of another width, from splitting an app in silence.
+func (r *sheetReader) refuseSlip(row Row, app string) {
+	plain := strings.Trim(fold(norm.NFKC.String(app)), ".,;: ")
+	if first, seen := r.spellings[plain]; seen {
+		r.fail(row, "app %q is spelt almost like %q above: spell them alike if they are one app, and more differently if not", app, first)
+	}
+	r.spellings[plain] = app
 }
 
 // resolve returns the row's VM, with a problem if it is not among those assessed.

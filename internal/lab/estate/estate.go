@@ -281,7 +281,7 @@ func (vm VM) Complete() (VM, error) {
 		return vm, fmt.Errorf("iso and floppy are %s or %s", Present, Missing)
 	case !(vm.Writes.MiBPerSecond >= 0 && vm.Writes.MiBPerSecond <= maxWriteRate):
 		return vm, fmt.Errorf("writes.mibPerSecond must be from 0 to %d", maxWriteRate)
-	case vm.Boots && (vm.Fault == GuestHangs || vm.Fault == FirstTargetHangs):
+	case vm.Boots && slices.Contains([]string{GuestHangs, FirstTargetHangs}, vm.Fault):
 		return vm, fmt.Errorf("fault %s is for a guest that does not boot: remove it, or boots", vm.Fault)
 	}
 	for i := range vm.Disks {
