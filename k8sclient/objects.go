@@ -1,6 +1,7 @@
 package k8sclient
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -57,6 +58,14 @@ func (o Objects[T]) Get(ctx context.Context, name string) (*T, error) {
 // when the cluster does not have the kind.
 func (o Objects[T]) List(ctx context.Context, selector string) ([]*T, error) {
 	return o.list(ctx, metav1.ListOptions{LabelSelector: selector})
+}
+
+// ListCached is List from the API server's own cache, which can lag by a moment. Some servers answer List by decoding every object
+// of the kind, whatever the selector. With the resource version of an object of this kind, the answer is at least as new as that.
+func (o Objects[T]) ListCached(ctx context.Context, selector, notOlderThan string) ([]*T, error) {
+	return o.list(ctx, metav1.ListOptions{
+		LabelSelector: selector, ResourceVersion: cmp.Or(notOlderThan, "0"), ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
+	})
 }
 
 // Served reports whether the cluster has the kind.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -79,6 +80,9 @@ func ReadDisk(ctx context.Context, kube *k8sclient.Client, at Place) (Disk, erro
 	return describe(ctx, kube, volume)
 }
 
+// usuallyReadyIn is how long a DataVolume's events go unread. To find them, the API server reads all those of the namespace.
+const usuallyReadyIn = 10 * time.Second
+
 func describe(ctx context.Context, kube *k8sclient.Client, volume *dataVolume) (Disk, error) {
 	d := Disk{Place: Place{volume.Namespace, volume.Name}}
 	if volume.DeletionTimestamp != nil {
@@ -93,7 +97,11 @@ func describe(ctx context.Context, kube *k8sclient.Client, volume *dataVolume) (
 	case "Succeeded":
 		d.State = Full
 	default:
-		events, err := kube.Events(ctx, d.Namespace, d.Name)
+		var events []string
+		var err error
+		if time.Since(volume.CreationTimestamp.Time) > usuallyReadyIn {
+			events, err = kube.Events(ctx, d.Namespace, d.Name)
+		}
 		d.Pending = "CDI to get DataVolume " + d.String() + " ready" + " (" + strings.Join(append([]string{"it is " + cmp.Or(volume.Status.Phase, "new")}, events...), "; ") + ")"
 		return d, err
 	}

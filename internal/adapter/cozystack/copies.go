@@ -79,9 +79,13 @@ func (t Target) otherImportsClaims(ctx context.Context) ([]*corev1.PersistentVol
 	if t.CopyOf == "" {
 		return nil, nil
 	}
-	claims := k8sclient.Claims.In(t.Kube, "")
-	found, err := claims.List(ctx, copyOfLabel+"="+t.CopyOf+","+k8sclient.OwnerLabel+"!="+string(t.Owner))
-	if err != nil || len(t.EarlierOwners) == 0 {
+	claims, ofOthers := k8sclient.Claims.In(t.Kube, ""), copyOfLabel+"="+t.CopyOf+","+k8sclient.OwnerLabel+"!="+string(t.Owner)
+	if len(t.EarlierOwners) == 0 {
+		// Any that exist are of an import whose record was lost, and were labelled before this one began.
+		return claims.ListCached(ctx, ofOthers, "")
+	}
+	found, err := claims.List(ctx, ofOthers)
+	if err != nil {
 		return found, err
 	}
 	older, err := claims.List(ctx, "!"+copyOfLabel+","+k8sclient.OwnerLabel+" in ("+strings.Join(t.EarlierOwners, ",")+")")

@@ -44,7 +44,7 @@ func (t Target) EnsureIdentity(ctx context.Context, hw hardware.Spec) (lost []Lo
 		if k.ovnKey == "" {
 			continue
 		}
-		why, err := t.otherHolder(ctx, k)
+		why, err := t.otherHolder(ctx, k, vm.ResourceVersion)
 		if err != nil {
 			return nil, err
 		}

@@ -132,13 +132,14 @@ func (t Target) whyNotOVN(ctx context.Context, k keptMAC) (string, error) {
 	if served, err := ovnAddresses.In(t.Kube, "").Served(ctx); !served {
 		return "only kube-ovn can be asked for a MAC there, and the cluster lacks it.", err
 	}
-	return t.otherHolder(ctx, k)
+	return t.otherHolder(ctx, k, "")
 }
 
 // otherHolder says which other imported VM has the MAC in the same subnet, or returns "".
 // kube-ovn holds a halted VM's MAC for it, and gives no address at all to a second VM that asks for the same (pkg/ipam/subnet.go).
-func (t Target) otherHolder(ctx context.Context, k keptMAC) (string, error) {
-	found, err := identifiedVMs.In(t.Kube, "").List(ctx, k.ovnLabel())
+// It sees every write up to the VirtualMachine's resource version since, if that is given.
+func (t Target) otherHolder(ctx context.Context, k keptMAC, since string) (string, error) {
+	found, err := identifiedVMs.In(t.Kube, "").ListCached(ctx, k.ovnLabel(), since)
 	for _, vm := range found {
 		if (vm.Namespace != t.Namespace || vm.Name != t.renderedName()) && vm.Spec.Template.Metadata.Annotations[k.ovnKey] == k.mac {
 			return fmt.Sprintf("VMInstance %s/%s has it, and kube-ovn gives a MAC to one VM only. To keep it, delete that VMInstance before the cutover.",

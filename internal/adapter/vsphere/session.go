@@ -23,6 +23,9 @@ import (
 
 const connectTimeout = 20 * time.Second
 
+// idleConnections spares imports that work side by side a TLS handshake for most of their requests.
+const idleConnections = 32
+
 // Login is what it takes to reach a vCenter.
 type Login struct {
 	URL, User, Password, CA string
@@ -163,6 +166,7 @@ func (v *VCenter) connect(ctx context.Context) (*vim25.Client, error) {
 	transport := soap.NewClient(address, v.login.Insecure)
 	transport.UserAgent = "vmferry"
 	transport.Timeout = time.Minute
+	transport.DefaultTransport().MaxIdleConnsPerHost = idleConnections
 	if !v.login.Insecure {
 		roots := x509.NewCertPool()
 		roots.AppendCertsFromPEM([]byte(v.login.CA))
