@@ -60,7 +60,7 @@ func NewMirror[T, S any](ctx context.Context, o Objects[T], selector string, sum
 			if err := convert(whole.Object, typed); err != nil {
 				return nil, fmt.Errorf("read %s: %w", o.describe(whole.GetName()), err)
 			}
-			return &summarized[S]{metav1.ObjectMeta{Namespace: whole.GetNamespace(), Name: whole.GetName(), ResourceVersion: whole.GetResourceVersion()}, summarize(typed)}, nil
+			return &summarized[S]{identityOf(whole), summarize(typed)}, nil
 		},
 	})
 	go m.informer.RunWithContext(ctx)

@@ -89,11 +89,12 @@ func keepIdentity(object any) (any, error) {
 	if !ok {
 		return object, nil
 	}
-	identity := &unstructured.Unstructured{}
-	identity.SetNamespace(whole.GetNamespace())
-	identity.SetName(whole.GetName())
-	identity.SetResourceVersion(whole.GetResourceVersion())
-	return identity, nil
+	return &Meta{identityOf(whole)}, nil
+}
+
+// identityOf is a struct, where the object has maps. The collector walks one for every object of the estate.
+func identityOf(whole *unstructured.Unstructured) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: whole.GetNamespace(), Name: whole.GetName(), ResourceVersion: whole.GetResourceVersion()}
 }
 
 func (f *feed) add(object string, wake chan struct{}) {

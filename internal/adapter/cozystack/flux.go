@@ -64,13 +64,13 @@ func (c Cluster) ShardOf(ctx context.Context, namespace string) (readiness.Shard
 	if err != nil {
 		return shard, err
 	}
-	if watched := k8sclient.SharedMirror(all, selector, standingOf); watched.Current() {
+	if watched := k8sclient.SharedMirror(all, selector, unlessAtRest); watched.Current() {
 		if shard.Releases = releasesNow(watched.List()); shard.Check() == nil {
 			return shard, nil
 		}
 	}
 	found, err := all.List(ctx, selector)
-	var standings []standing
+	var standings []*standing
 	for _, r := range found {
 		standings = append(standings, standingOf(r))
 	}
@@ -84,7 +84,7 @@ func (c Cluster) Shards(ctx context.Context) (all []readiness.Shard, err error) 
 	if err != nil {
 		return nil, err
 	}
-	byShard := map[string][]standing{}
+	byShard := map[string][]*standing{}
 	for _, r := range found {
 		byShard[r.Labels[shardLabel]] = append(byShard[r.Labels[shardLabel]], standingOf(r))
 	}
@@ -112,9 +112,17 @@ type standing struct {
 	runningSince time.Time
 }
 
-func standingOf(r *release[struct{}]) standing {
+// unlessAtRest is nil for a release that cannot hold a worker, as nearly all of a large estate's cannot.
+func unlessAtRest(r *release[struct{}]) *standing {
+	if s := standingOf(r); s.Running || s.Failure != "" {
+		return s
+	}
+	return nil
+}
+
+func standingOf(r *release[struct{}]) *standing {
 	_, ours := r.Labels[appKeyPrefix+k8sclient.OwnerLabel]
-	s := standing{suspended: r.Spec.Suspend, Release: readiness.Release{
+	s := &standing{suspended: r.Spec.Suspend, Release: readiness.Release{
 		Namespace: r.Namespace, Name: r.Name, Ours: ours, Waits: r.waits(), Changed: r.Status.LastAttemptedGeneration < r.Generation,
 	}}
 	// Flux also says Progressing while a release waits for its chart or for another release, which takes no worker.
@@ -128,15 +136,16 @@ func standingOf(r *release[struct{}]) standing {
 	return s
 }
 
-func releasesNow(standings []standing) []readiness.Release {
-	releases := make([]readiness.Release, 0, len(standings))
+func releasesNow(standings []*standing) (releases []readiness.Release) {
 	for _, s := range standings {
-		if s.Running {
-			s.RunningFor = time.Since(s.runningSince)
+		if s == nil || s.suspended {
+			continue
 		}
-		if !s.suspended {
-			releases = append(releases, s.Release)
+		now := s.Release
+		if now.Running {
+			now.RunningFor = time.Since(s.runningSince)
 		}
+		releases = append(releases, now)
 	}
 	return releases
 }
