@@ -84,7 +84,7 @@ test-forklift: servers ## against a real controller: FORKLIFT_CONTROLLER=PATH FO
 chaos: servers ## 50 imports while workers and servers are killed, then 200 that a meddler interferes with: [SEED=N] [MEDDLED=200]
 	$(E2E) -run '^Test(Chaos|Meddling|TheMeddlerCanFail)$$' -v -parallel 20 -chaos.imports=50 -meddler.imports=$(or $(MEDDLED),200) -chaos.seed=$(or $(SEED),1)
 
-bench: servers ## the table of docs/performance.md; needs Linux, qemu-img, 12 GiB in TMPDIR and 100 minutes: [ROWS=downtime,direct]
+bench: servers ## the table of docs/performance.md; needs Linux, qemu-img, 12 GiB in TMPDIR and 80 minutes: [ROWS=downtime,direct]
 	@$(GO) run ./test/bench -rows '$(ROWS)' -out bin/bench.json
 
 lint: ## gofmt, go build, golangci-lint and workflowcheck
