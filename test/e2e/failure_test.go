@@ -209,7 +209,7 @@ func TestRollbackWorksOnceTheHistoryIsGone(t *testing.T) {
 	assert.Contains(t, unconfirmed.stderr, "Writes made since the cutover stay on the target's disks")
 	require.True(t, s.targetRuns())
 
-	assert.Contains(t, s.ok("rollback", s.id, "--yes").Message, "To import the VM again")
+	assert.Contains(t, s.ok("rollback", s.id, "--yes").Message, "vmferry retry")
 	s.assertRolledBack()
 	s.saveHistory("rollback")
 	assert.Equal(t, api.PhaseRolledBack, s.ok("status", s.id).Phase)
