@@ -68,7 +68,14 @@ func (w wave) awaitEnd() (status api.WaveStatus) {
 func (w wave) assertAllImported() {
 	w.t.Helper()
 	status := w.awaitEnd()
-	require.Equal(w.t, api.Totals{VMs: 3, Succeeded: 3}, status.Totals, control.JSON(status))
+	// Those that the first release began had no check, and so end as not verified.
+	want := api.Totals{VMs: 3, Succeeded: 3}
+	for _, entry := range status.Imports {
+		if entry.Unverified {
+			want.Unverified++
+		}
+	}
+	require.Equal(w.t, want, status.Totals, control.JSON(status))
 	for _, s := range []*subject{w.db, w.web, w.after} {
 		s.assertImported()
 	}
