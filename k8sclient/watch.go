@@ -92,7 +92,7 @@ func keepIdentity(object any) (any, error) {
 	return &Meta{identityOf(whole)}, nil
 }
 
-// identityOf is a struct, where the object has maps. The collector walks one for every object of the estate.
+// identityOf keeps only what names an object. The worker holds one for every watched object, and a small struct costs the garbage collector less than maps.
 func identityOf(whole *unstructured.Unstructured) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: whole.GetNamespace(), Name: whole.GetName(), ResourceVersion: whole.GetResourceVersion()}
 }

@@ -75,17 +75,19 @@ func (t Target) addUnlabelled(ctx context.Context, ours map[place]*corev1.Persis
 	return unlessNoSuchKind(err)
 }
 
+// ofOtherImports selects the claims that other imports have copied from the same source.
+func (t Target) ofOtherImports() string {
+	return copyOfLabel + "=" + t.CopyOf + "," + k8sclient.OwnerLabel + "!=" + string(t.Owner)
+}
+
+// otherImportsClaims reads live. A record from a backup knows nothing of a later import, whose claims a lagging cache could hide.
 func (t Target) otherImportsClaims(ctx context.Context) ([]*corev1.PersistentVolumeClaim, error) {
 	if t.CopyOf == "" {
 		return nil, nil
 	}
-	claims, ofOthers := k8sclient.Claims.In(t.Kube, ""), copyOfLabel+"="+t.CopyOf+","+k8sclient.OwnerLabel+"!="+string(t.Owner)
-	if len(t.EarlierOwners) == 0 {
-		// Any that exist are of an import whose record was lost, and were labelled before this one began.
-		return claims.ListCached(ctx, ofOthers, "")
-	}
-	found, err := claims.List(ctx, ofOthers)
-	if err != nil {
+	claims := k8sclient.Claims.In(t.Kube, "")
+	found, err := claims.List(ctx, t.ofOtherImports())
+	if err != nil || len(t.EarlierOwners) == 0 {
 		return found, err
 	}
 	older, err := claims.List(ctx, "!"+copyOfLabel+","+k8sclient.OwnerLabel+" in ("+strings.Join(t.EarlierOwners, ",")+")")

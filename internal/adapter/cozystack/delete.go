@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vmferry/vmferry/k8sclient"
 )
@@ -48,11 +47,8 @@ func (t Target) delete(ctx context.Context) (pending string, err error) {
 
 // DeleteDisk deletes one VMDisk, if it is this import's.
 func (t Target) DeleteDisk(ctx context.Context, name string) error {
-	disk, err := disks.In(t.Kube, t.Namespace).Get(ctx, name)
-	if disk == nil || !t.Owner.Owns(disk) {
-		return err
-	}
-	return disks.In(t.Kube, t.Namespace).Delete(ctx, disk, metav1.DeletePropagationBackground)
+	_, err := deleteNamed(ctx, disks.In(t.Kube, t.Namespace), t.Owner, "VMDisk", name)
+	return err
 }
 
 // DeleteVolume lets the provisioner delete a volume that a handoff left

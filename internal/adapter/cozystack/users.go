@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/vmferry/vmferry/k8sclient"
 )
 
 // User is a VM, of any name and whoever made it, that is a copy of the source.
@@ -41,10 +43,16 @@ func (t Target) Users(ctx context.Context, copied []Volume) ([]User, error) {
 	return t.usersOf(ctx, claims)
 }
 
-// RunningOnOtherImports lists the VMs that run on the disks of another import of the same source. It reads little when there is none.
+// RunningOnOtherImports lists the VMs that run on the disks of another import of the same source.
+// It is only an early warning, since Use is read before any copy is started. So the API server's cache may say that there is none.
 func (t Target) RunningOnOtherImports(ctx context.Context) ([]User, error) {
-	if claims, err := t.otherImportsClaims(ctx); len(claims) == 0 {
-		return nil, err
+	if t.CopyOf == "" {
+		return nil, nil
+	}
+	if len(t.EarlierOwners) == 0 {
+		if claims, err := k8sclient.Claims.In(t.Kube, "").ListCached(ctx, t.ofOtherImports(), ""); len(claims) == 0 {
+			return nil, err
+		}
 	}
 	users, err := t.Users(ctx, nil)
 	return slices.DeleteFunc(users, func(u User) bool { return !u.Runs || !u.onCopy || u.OnOurDisks }), err

@@ -36,7 +36,7 @@ func (Engine) Register(r *execution.Registry) {
 	execution.DefineOnRecord(r, InspectCopy, execution.Forward, inspect)
 }
 
-// Suits takes an import that asks for a proof, and one that Forklift would copy if it were installed, or could leave a disk out.
+// Suits takes an import that asks for a proof. It also stands in for Forklift, where that is not installed or a disk is to be left out.
 func (Engine) Suits(ctx context.Context, imp *execution.Import) (string, error) {
 	if imp.Record.Input.Proof != "" {
 		return "only it compares the copy with the source", nil
