@@ -67,3 +67,12 @@ func (d *devices) wasLeftOut(name string) (surely, maybe bool) {
 	}
 	return surely, maybe
 }
+
+// followsLeftOut is true of a name such as /dev/sdc1 whose letter may change, because a disk that is left out came before its own.
+func (d *devices) followsLeftOut(name string) bool {
+	return slices.ContainsFunc(d.orders, func(order []int) bool {
+		disk, _ := lettered(name, order)
+		before := order[:max(0, slices.Index(order, disk))]
+		return slices.ContainsFunc(before, func(other int) bool { return other >= d.copied })
+	})
+}

@@ -123,6 +123,9 @@ func (s *System) fixFstab() error {
 			return line // The guest attaches that disk itself, as by iSCSI.
 		}
 		name := r.rename(entry.device, v, found, false)
+		if name == entry.device && entry.at != "/" && s.devices.followsLeftOut(name) {
+			s.refuse("%s has %s for %s. A disk before it is left out, so on the target that name would mean another volume, and no other name was found", r.path, name, entry.at)
+		}
 		if entry.required() && entry.at != "/" { // The command line names the root.
 			r.refuseGuess(entry.device, s.devices.meanings(entry.device))
 			if isLost(name) {
