@@ -89,10 +89,7 @@ func (a *app) decisionCommand(v *verb, use, short string, d decision) *cobra.Com
 			return a.cancelRehearsal(ctx, c, run, v, d.signal)
 		case run.Wave:
 			defer a.warnOfSchedule(ctx, c, id)
-			if run, err = a.orItsRetry(ctx, c, id, run); err != nil {
-				return errors.Join(err, a.printWaveRefusal(api.WaveStatus{ID: id}, err))
-			}
-			return a.decideWave(ctx, c, run, v, d.signal, d.question)
+			return a.decideWithRetries(ctx, c, id, run, v, d)
 		case v.App+v.VM != "" || d.wavesOnly:
 			return usagef("%s is an import, and only a wave takes pause, resume, defer, --app and --vm", id)
 		}

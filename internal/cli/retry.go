@@ -39,6 +39,9 @@ func (a *app) retryCommand() *cobra.Command {
 		for _, old := range retry.Kept {
 			a.say("Kept in %s: VMDisks %s. Delete them once you need none of their data.", old.Namespace, strings.Join(old.Disks, ", "))
 		}
+		if run.Wave && awaitListing(ctx, c, run) != nil {
+			a.say("Temporal does not list the retry yet. Until it does, only its own id reaches it.")
+		}
 		a.say("Started %s.", run.WorkflowID)
 		if in.Cutover == api.CutoverApproval {
 			a.say("No source stops until you run `vmferry approve %s`.", text.Shell(run.WorkflowID))

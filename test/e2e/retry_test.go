@@ -108,13 +108,28 @@ func TestARollbackOfAWaveTakesItsRetriesBackToo(t *testing.T) {
 
 	f.exits(0, "retry", f.Name, "--app", "crm", "--cutover", "auto", "--yes")
 	require.False(t, s.on())
-	eventually(t, func() error {
-		if said := f.command(t, "", vmferry, "status", f.Name).stderr; !strings.Contains(said, "It was followed by") {
-			return fmt.Errorf("the retry is not listed yet: %s", said)
-		}
-		return nil
-	})
+	assert.Contains(t, f.command(t, "", vmferry, "status", f.Name).stderr, "It was followed by")
 	f.exits(0, "rollback", f.Name, "--yes")
 	assert.True(t, s.on(), sourceLeftOff)
+	assert.False(t, s.targetRuns())
+}
+
+func TestWhatStopsAnOpenWaveStopsItsRetryToo(t *testing.T) {
+	f := quickWave(t)
+	f.Cutover = api.CutoverApproval
+	s, waiting := f.app(api.App{Name: "crm"}, one)[0][0], f.alone(one...)[0]
+	f.start()
+	f.says(0, "approve", f.Name, "--app", "crm", "--yes")
+	f.until(func(status api.WaveStatus) bool { return status.Totals.Succeeded == 1 })
+	f.says(0, "rollback", f.Name, "--app", "crm", "--yes")
+	retry := f.exits(0, "retry", f.Name, "--app", "crm", "--yes", "--detach")
+
+	assert.Contains(t, f.says(0, "pause", f.Name), "this is for both")
+	assert.Contains(t, f.says(0, "resume", f.Name), retry.ID+" is open too, and this is not for it")
+	assert.Equal(t, retry.ID, f.exits(0, "resume", f.Name, "--app", "crm").ID)
+
+	assert.Equal(t, f.Name, f.exits(0, "cancel", f.Name, "--yes").ID)
+	assert.Equal(t, api.PhaseCanceled, f.exits(1, "status", retry.ID, "--watch").Phase)
+	assert.True(t, s.on() && waiting.on(), sourceLeftOff)
 	assert.False(t, s.targetRuns())
 }
