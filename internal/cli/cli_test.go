@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/vmferry/vmferry/api"
+	"github.com/vmferry/vmferry/internal/adapter/source"
 	"github.com/vmferry/vmferry/internal/lab/pki"
 )
 
@@ -127,4 +128,10 @@ func TestProgressShowsRateAndTimeLeft(t *testing.T) {
 `, show(false))
 	assert.Contains(t, show(true), "\r\x1b[K\x1b[?7l[============            ] 50% (50 MiB of 100 MiB), 17 MiB/s, 3s left")
 	assert.Equal(t, 1, strings.Count(show(true), "\n"))
+}
+
+func TestNoneRemovesASourcesSetting(t *testing.T) {
+	assert.Equal(t, source.Source{Name: "none"}, withoutNone(source.Source{Name: "none", VDDKImage: "none", BandwidthLimit: "None", HostAddresses: "none"}))
+	kept := source.Source{VDDKImage: "example.com/none:8", BandwidthLimit: "100Mi"}
+	assert.Equal(t, kept, withoutNone(kept))
 }

@@ -124,6 +124,7 @@ func TestRehearsals(t *testing.T) {
 		assert.Contains(t, fmt.Sprint(s.awaitRest().Warnings), "will be refused")
 		read, copied := s.VCenter.BytesRead(s.vm), s.disks()
 		s.write("after the last pass")
+		assert.Contains(t, s.rehearsal(1, s.rehearseArgs("--adapt", "none", "--leave-out-disk", s.vm.Files[1])...).Error.Message, "must leave out the same disks")
 		kept := s.rehearsal(0, s.rehearseArgs("--adapt", "none", "--keep", "1h")...)
 		s.keptCopy(kept.VMs[0], copied...)
 		assert.Equal(t, read, s.VCenter.BytesRead(s.vm))

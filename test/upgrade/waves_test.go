@@ -65,17 +65,11 @@ func (w wave) awaitEnd() (status api.WaveStatus) {
 	return status
 }
 
-func (w wave) assertAllImported() {
+// assertAllImported takes the number of imports that the first release began. They had no check, and so end as not verified.
+func (w wave) assertAllImported(begunBefore int) {
 	w.t.Helper()
 	status := w.awaitEnd()
-	// Those that the first release began had no check, and so end as not verified.
-	want := api.Totals{VMs: 3, Succeeded: 3}
-	for _, entry := range status.Imports {
-		if entry.Unverified {
-			want.Unverified++
-		}
-	}
-	require.Equal(w.t, want, status.Totals, control.JSON(status))
+	require.Equal(w.t, api.Totals{VMs: 3, Succeeded: 3, Unverified: begunBefore}, status.Totals, control.JSON(status))
 	for _, s := range []*subject{w.db, w.web, w.after} {
 		s.assertImported()
 	}
@@ -101,13 +95,13 @@ func TestWaves(t *testing.T) {
 			w.acrossTheUpgrade(nil)
 			w.db.write()
 			w.withToday("approve", w.name)
-			w.assertAllImported()
+			w.assertAllImported(1)
 		}},
 		{"app in mid-copy/finish", func(w wave) {
 			w.takeToMidCopy()
 			w.acrossTheUpgrade(nil)
 			w.resumeCopies()
-			w.assertAllImported()
+			w.assertAllImported(2)
 		}},
 		{"app in mid-copy/cancel", func(w wave) {
 			w.takeToMidCopy()
@@ -123,7 +117,7 @@ func TestWaves(t *testing.T) {
 			w.start("auto")
 			held()
 			w.acrossTheUpgrade(nil)
-			w.assertAllImported()
+			w.assertAllImported(2)
 		}},
 		{"succeeded/roll the app back", func(w wave) {
 			w.start("auto")

@@ -43,6 +43,14 @@ func TestAnExportsFilesAreMatchedByTheirSlots(t *testing.T) {
 		_, err := matchDisks(devices, files)
 		require.ErrorContains(t, err, "not the VM's 4 disks")
 	}
+
+	devices.FindByKey(2016).GetVirtualDevice().Backing = &types.VirtualDiskRawDiskMappingVer1BackingInfo{}
+	matched, err := matchDisks(devices, list(pv+"3:0", pv+"1:10", sas+"0:0"))
+	require.NoError(t, err, "a lease may lack an RDM")
+	require.Len(t, matched, 3)
+	assert.Equal(t, []int64{0, 1, 2}, []int64{matched[2048].FileSize, matched[2026].FileSize, matched[2000].FileSize})
+	_, err = matchDisks(devices, list(pv+"3:0", pv+"1:0", sas+"0:0"))
+	require.ErrorContains(t, err, "not the VM's", "the RDM's file is not taken for another disk's")
 }
 
 func TestAHostIsLookedForByAddressThenNameUnlessItIsRouted(t *testing.T) {

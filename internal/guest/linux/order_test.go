@@ -52,12 +52,14 @@ func TestADataDiskIsNeverTakenForAnother(t *testing.T) {
 		"of a disk now gone": {from: unknown + " /b ext4 nofail\nUUID=one /c ext4\n"},
 		"after a disk that is left out": {set: oneLeftOut(0), from: "/dev/sdb1 /scratch ext4\n/dev/sdc1 /c ext4\nUUID=gone /lun xfs defaults\ntmpfs /tmp tmpfs\n",
 			to: "# vmferry: its disk was left out: /dev/sdb1 /scratch ext4\nUUID=one /c ext4\nUUID=gone /lun xfs defaults,nofail\ntmpfs /tmp tmpfs\n"},
-		"swap on that disk": {set: oneLeftOut(0), file: "/etc/crypttab", from: "s /dev/sdb1 /dev/urandom swap\n", to: leftOutMark + "s /dev/sdb1 /dev/urandom swap\n"},
-		"swap after it":     {set: oneLeftOut(0), file: "/etc/crypttab", from: "s /dev/sdc1 /dev/urandom swap\n", refusal: "may mean one that holds data"},
-		"/var on that disk": {set: oneLeftOut(0), from: "/dev/sdb1 /var ext4\n", refusal: "cannot boot without /var"},
-		"/var by its UUID":  {set: oneLeftOut(0), from: "UUID=gone /var ext4\n", refusal: "cannot boot without /var"},
-		"or is it that one": {set: oneLeftOut(1), from: "/dev/sda2 / ext4\n/dev/sdb1 /scratch ext4\n", refusal: "may be on a disk that is left out"},
-		"as the only root":  {file: "/boot/grub/grub.cfg", from: "set root='hd0,1'\nlinux /k root=" + unknown + "\n", refusal: "has root=" + unknown},
+		"with no UUID after it":  {set: func(m *machine) { oneLeftOut(0)(m); m.volumes[3].UUID = "" }, from: "/dev/sdc1 /c ext4 nofail\n", refusal: "A disk before it is left out"},
+		"with no UUID before it": {set: func(m *machine) { oneLeftOut(0)(m); m.volumes[3].UUID, m.plan.LeftOut[0].Unit = "", 3 }, from: "/dev/sdb1 /c ext4\n"},
+		"swap on that disk":      {set: oneLeftOut(0), file: "/etc/crypttab", from: "s /dev/sdb1 /dev/urandom swap\n", to: leftOutMark + "s /dev/sdb1 /dev/urandom swap\n"},
+		"swap after it":          {set: oneLeftOut(0), file: "/etc/crypttab", from: "s /dev/sdc1 /dev/urandom swap\n", refusal: "may mean one that holds data"},
+		"/var on that disk":      {set: oneLeftOut(0), from: "/dev/sdb1 /var ext4\n", refusal: "cannot boot without /var"},
+		"/var by its UUID":       {set: oneLeftOut(0), from: "UUID=gone /var ext4\n", refusal: "cannot boot without /var"},
+		"or is it that one":      {set: oneLeftOut(1), from: "/dev/sda2 / ext4\n/dev/sdb1 /scratch ext4\n", refusal: "may be on a disk that is left out"},
+		"as the only root":       {file: "/boot/grub/grub.cfg", from: "set root='hd0,1'\nlinux /k root=" + unknown + "\n", refusal: "has root=" + unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m, file := newMachine(), cmp.Or(c.file, fstab)
